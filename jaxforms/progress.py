@@ -1,0 +1,22 @@
+"""The progress bar of long work."""
+
+import sys
+from typing import Any
+
+QUIET_SECONDS = 2.0
+
+
+def progress_bar(total: float, description: str, progress: bool | None = None) -> Any:
+    """A tqdm bar: shown at once if `progress`, never if it is False, else once work is long."""
+    # tqdm.auto warns on import in a notebook without widgets; the text bar works everywhere.
+    from tqdm import tqdm
+
+    return tqdm(
+        total=total,
+        desc=description,
+        file=sys.stderr,
+        disable=progress is False,
+        delay=0 if progress else QUIET_SECONDS,
+        leave=False,
+        bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
+    )
