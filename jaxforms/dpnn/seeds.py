@@ -1,0 +1,172 @@
+"""First guesses. Many laws become linear regressions once y is transformed.
+
+==================================  ==========================================
+Law                                 Linear in the coefficients
+==================================  ==========================================
+y = sum of monomials                y
+y = N / D                           y = N - y (D - 1)
+y = P^p                             y^(1/p)
+y = monomial * P^p * Q^q            ln y, with P and Q from a grid of binomials
+==================================  ==========================================
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .sample import Sample
+from .structure import ONE, POWER_PRICES, Draft, exponent_price
+from .subsets import best_subsets
+
+# Subsets of each size that become candidates.
+KEPT = 6
+# The sizes stop growing after this many that score worse than a smaller one.
+PATIENCE = 3
+BLOCK_DEPTH, RATIO_DEPTH = 7, 9
+
+
+def _subsets(
+    columns: np.ndarray,
+    target: np.ndarray,
+    prices: np.ndarray,
+    positive: np.ndarray | bool,
+    depth: int,
+    width: int,
+    kept: int = KEPT,
+) -> Iterator[list[tuple[int, float]]]:
+    """The best few subsets of each size, as (column, coefficient) pairs."""
+    best, waited = np.inf, 0
+    prices = prices + np.log(len(target))
+    depth = min(depth, len(target) - 1)
+    for chosen, values, scores in best_subsets(columns, target, prices, positive, depth, width):
+        for indices, row in zip(chosen[:kept].tolist(), values[:kept].tolist(), strict=True):
+            yield [(i, c) for i, c in zip(indices, row, strict=True) if c]
+        best, waited = (scores[0], 0) if scores[0] < best else (best, waited + 1)
+        if waited == PATIENCE:
+            return
+
+
+def sums(sample: Sample, width: int, relative: bool, degree: int | None) -> Iterator[Draft]:
+    """Sums of any monomials, or of those of a polynomial of the given degree."""
+    library, weights = sample.term_library.up_to(degree), sample.row_weights[int(relative)]
+    columns, target = library.values * weights, sample.y * weights
+    for subset in _subsets(columns, target, library.prices, False, sample.most_parameters, width):
+        yield Draft([(library.monomials[i], {}) for i, _ in subset], [], relative)
+
+
+def _ratios(sample: Sample, width: int, relative: bool, degree: int | None) -> Iterator[Draft]:
+    """N / D. Positive coefficients in D - 1 rule out the empty solution N = D = 0."""
+    top, bottom = sample.term_library.up_to(degree), sample.block_library.up_to(degree)
+    split, weights = len(top.monomials), sample.row_weights[int(relative)]
+    prices = np.concatenate([top.prices, bottom.prices])
+    positive = np.arange(len(prices)) >= split
+    # D need not have a constant, so in a polynomial D each linear term may take its place.
+    for lead in range(1 if degree is None else len(bottom.up_to(1).monomials)):
+        held = bottom.monomials.index(bottom.up_to(1).monomials[lead])
+        scaled = weights / np.sqrt(bottom.values[held] + 0.1)
+        columns = np.concatenate([top.values, -sample.y * bottom.values]) * scaled
+        target = -columns[split + held]
+        columns[split + held] = 0
+        for subset in _subsets(columns, target, prices, positive, RATIO_DEPTH, width, 3):
+            block = {bottom.monomials[i - split]: abs(c) for i, c in subset if i >= split}
+            terms = [(top.monomials[i], {0: -ONE}) for i, _ in subset if i < split]
+            yield Draft(terms, [{bottom.monomials[held]: 1.0, **block}], relative)
+
+
+def _mixtures(sample: Sample, width: int, relative: bool) -> Iterator[Draft]:
+    """Sums of monomials and of neurons that have a binomial of their own."""
+    neurons, weights = sample.simple_neurons, sample.row_weights[int(relative)]
+    columns, target = neurons.values * weights, sample.y * weights
+    for subset in _subsets(columns, target, neurons.prices, False, 4, width, 5 * KEPT):
+        draft = Draft([], [], relative)
+        for i, _ in subset:
+            draft = neurons.added(draft, i)
+        yield draft
+
+
+def _telling_rows(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """The rows where y is not zero, and which features are not zero in any of those."""
+    rows = abs(sample.y) > 1e-12
+    return rows, (sample.raw[:, rows] != 0).all(1)
+
+
+def _powers(sample: Sample, width: int, relative: bool, power: int) -> Iterator[Draft]:
+    """One block to a power. Its monomials may divide, which also gives it a factor in front."""
+    rows, divisible = _telling_rows(sample)
+    library = sample.library(sample.block_exponents(list(divisible)))
+    size = abs(sample.y[rows])
+    # This turns a residual in the transformed y back into one in y, to first order.
+    target = size * sample.row_weights[int(relative), rows]
+    columns = library.values[:, rows] * (target / size ** (ONE / power))
+    for subset in _subsets(columns, target, library.prices, True, BLOCK_DEPTH, width):
+        if subset:
+            block = {library.monomials[i]: abs(c) for i, c in subset}
+            yield Draft([(sample.one, {0: power})], [block], relative)
+
+
+def _round_exponents(exponents: np.ndarray) -> np.ndarray:
+    """The nearest simple exponents, in sixths."""
+    options = np.arange(-4 * ONE, 4 * ONE + 1)
+    prices = np.array([exponent_price(e) for e in options])
+    return options[np.argmin((exponents[:, None] * ONE - options) ** 2 + 0.3 * prices, axis=1)]
+
+
+def _products(sample: Sample, width: int, relative: bool) -> Iterator[Draft]:
+    """A monomial with any exponents, times up to two binomials 1 + c m to a power."""
+    rows, usable = _telling_rows(sample)
+    if rows.sum() < usable.sum() + 3:
+        return
+    weights = abs(sample.y[rows]) * sample.row_weights[int(relative), rows]
+    logs = np.vstack([np.ones(rows.sum()), sample.logs[usable][:, rows]]) * weights
+    solve = np.linalg.pinv(logs.T)
+    target = np.log(abs(sample.y[rows])) * weights
+
+    def draft(rest: np.ndarray, blocks: list[dict], powers: list[int]) -> Draft:
+        exponents = np.zeros(len(usable), int)
+        exponents[usable] = _round_exponents((solve @ rest)[1:])
+        return Draft([(tuple(exponents.tolist()), dict(enumerate(powers)))], blocks, relative)
+
+    yield draft(target, [], [])
+    exponents = sample.block_exponents(list(usable), 600)
+    # 1 + c m and 1 + 1 / (c m) differ by a monomial, so one of them is enough.
+    seen = set(map(tuple, exponents.tolist()))
+    library = sample.library(
+        exponents[
+            [
+                m > tuple(-e for e in m) or tuple(-e for e in m) not in seen
+                for m in map(tuple, exponents.tolist())
+            ]
+        ]
+    )
+    if not library.monomials:
+        return
+    values = library.values[:, rows]
+    knees = 1 / np.quantile(values, [0.1, 0.3, 0.5, 0.7, 0.9], axis=1)
+    bends = np.log1p(knees[..., None] * values).reshape(-1, len(target)) * weights
+    prices = np.tile(library.prices, len(knees))
+    free = np.eye(len(target)) - logs.T @ solve
+    options = np.array(list(POWER_PRICES))
+    option_prices = np.array(list(POWER_PRICES.values()))
+    for subset in _subsets(bends @ free, target @ free, prices, False, 2, width, 5 * KEPT):
+        powers = [
+            int(options[np.argmin((c * ONE - options) ** 2 + 0.5 * option_prices)])
+            for _, c in subset
+        ]
+        blocks = [
+            {sample.one: 1.0, library.monomials[i % len(values)]: knees.flat[i]} for i, _ in subset
+        ]
+        yield draft(target - np.array(powers) / ONE @ bends[[i for i, _ in subset]], blocks, powers)
+
+
+def seeds(sample: Sample, width: int, relative: bool) -> Iterator[Iterator[Draft]]:
+    """Families of first guesses, the plainest first."""
+    yield sums(sample, width, relative, 1)
+    yield sums(sample, width, relative, 3)
+    yield _products(sample, width, relative)
+    yield sums(sample, width, relative, None)
+    if (sample.y >= 0).all() or (sample.y <= 0).all():
+        for power in (-6, 3, -3, 4, 12, -12):
+            yield _powers(sample, width, relative, power)
+    for degree in (1, 2, None):
+        yield _ratios(sample, width, relative, degree)
+    yield _mixtures(sample, width, relative)

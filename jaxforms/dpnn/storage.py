@@ -1,0 +1,110 @@
+"""A model as the JSON description and the arrays of a jaxforms archive."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..archive import Archive, PathLike, write
+from .features import Feature, Features
+from .neuron import Law, Wiring
+from .schema import Input, Output, Schema
+
+KIND = "dpnn"
+
+
+def save(path: PathLike, laws: Sequence[Law], doubts: Sequence[Law], schema: Schema) -> None:
+    meta: dict[str, Any] = {
+        "inputs": [column._asdict() for column in schema.inputs],
+        "outputs": [column._asdict() for column in schema.outputs],
+        "features": [feature._asdict() for feature in schema.features.items],
+        "labelled": schema.labelled,
+        "flat_X": schema.flat_X,
+        "flat_y": schema.flat_y,
+    }
+    arrays = {}
+    for role, group in (("laws", laws), ("doubts", doubts)):
+        meta[role] = [{"layers": law.wiring.layers, "neurons": law.wiring.neurons} for law in group]
+        for i, law in enumerate(group):
+            arrays[f"{role}.{i}.weights"] = law.weights
+            arrays[f"{role}.{i}.coefficients"] = law.coefficients
+    write(path, KIND, meta, arrays)
+
+
+def restore(archive: Archive) -> tuple[tuple[Law, ...], tuple[Law, ...], Schema]:
+    """The laws, doubts and schema in an archive; `ValueError` if they do not fit together."""
+    try:
+        _require(archive.kind == KIND, f"it holds a {archive.kind!r}")
+        schema = _schema(archive.meta)
+        laws, doubts = (
+            tuple(_law(archive, role, i, schema) for i in range(len(archive.meta[role])))
+            for role in ("laws", "doubts")
+        )
+        _require(len(laws) == len(schema.outputs), "it needs one law per output")
+        _require(len(doubts) in (0, len(laws)), "it needs one spread per output, or none")
+    except (KeyError, TypeError, ValueError) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise ValueError(f"the file is not a consistent D-PNN model: {reason}") from error
+    return laws, doubts, schema
+
+
+def _require(condition: Any, reason: str) -> None:
+    if not condition:
+        raise ValueError(reason)
+
+
+def _checked(value: Any, kind: type) -> Any:
+    _require(type(value) is kind, f"{value!r} should be of type {kind.__name__}")
+    _require(kind is not float or math.isfinite(value), f"{value} should be finite")
+    return value
+
+
+def _records(kind: Any, rows: list[dict[str, Any]]) -> tuple:
+    _require(rows, f"it has no {kind.__name__.lower()}s")
+    fields = kind.__annotations__.items()
+    return tuple(kind(*(_checked(row[name], type_) for name, type_ in fields)) for row in rows)
+
+
+def _schema(meta: dict[str, Any]) -> Schema:
+    inputs, outputs = _records(Input, meta["inputs"]), _records(Output, meta["outputs"])
+    features = Features(_records(Feature, meta["features"]))
+    for feature in features.items:
+        _require(0 <= feature.column < len(inputs), "a feature reads a column that is not there")
+        _require(feature.scale and feature.floor > 0, "a feature has no scale or no floor")
+    flags = (_checked(meta[name], bool) for name in ("labelled", "flat_X", "flat_y"))
+    schema = Schema(inputs, outputs, features, *flags)
+    _require(len(outputs) == 1 or not schema.flat_y, "a 1-D y has one output")
+    return schema
+
+
+def _law(archive: Archive, role: str, index: int, schema: Schema) -> Law:
+    stored, count = archive.meta[role][index], schema.features.node_count
+
+    def node(value: Any) -> int:
+        _require(0 <= _checked(value, int) < count, f"node {value} is read before it exists")
+        return value
+
+    layers = []
+    for layer in stored["layers"]:
+        _require(layer and all(layer), "a layer or a block is empty")
+        layers.append(tuple(tuple(tuple(map(node, p)) for p in block) for block in layer))
+        count += len(layer)
+    neurons = tuple(
+        (tuple(map(node, plain)), tuple((node(n), _checked(p, float)) for n, p in raised))
+        for plain, raised in stored["neurons"]
+    )
+    wiring = Wiring(schema.features.node_count, tuple(layers), neurons)
+    weights, coefficients = (
+        archive.arrays[f"{role}.{index}.{name}"] for name in ("weights", "coefficients")
+    )
+    _require(
+        neurons
+        and weights.ndim == 1 + (role == "doubts")
+        and weights.shape[-1] == len(neurons)
+        and coefficients.shape == (wiring.starts[-1],),
+        f"the arrays of {role}.{index} do not match its neurons",
+    )
+    for array in (weights, coefficients):
+        _require(array.dtype.kind == "f" and np.isfinite(array).all(), "a number is not finite")
+    return Law(weights, coefficients, wiring)
