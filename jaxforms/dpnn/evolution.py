@@ -12,6 +12,10 @@ from .tables import check_count
 
 # The least coefficient of a divisor: at zero, a whole block could vanish and make a pole.
 LEAST_CONSTANT = 1e-9
+# Data are scaled to the size of the paper's, for which a start in U(0.5, 1.5) was chosen.
+SIZE = 200.0
+# Neurons active at the start. With half of them active, the output is far off outside the data.
+ACTIVE = 3
 CROSSOVER = 0.9
 # Each trial moves towards one of this share of the best members.
 ELITE = 0.2
@@ -52,7 +56,7 @@ class Evolution:
             raise ValueError(f"tolerance must be zero or positive, not {self.tolerance}")
 
     def features(self, X: np.ndarray) -> Features:
-        return Features.all_positive(X)
+        return Features.all_positive(X, SIZE)
 
     def train(
         self, features: Features, X: np.ndarray, y: np.ndarray, report: Callable[[float], None]
@@ -69,7 +73,7 @@ class Evolution:
         )
 
         def mean_weights(genes: np.ndarray, masks: np.ndarray) -> np.ndarray:
-            return genes[..., :neurons] * masks / masks.sum(-1, keepdims=True)
+            return genes[..., :neurons] * masks / (SIZE * masks.sum(-1, keepdims=True))
 
         def errors(genes: np.ndarray, masks: np.ndarray) -> np.ndarray:
             law = Law(mean_weights(genes, masks)[:, None], genes[:, neurons:], wiring)
@@ -77,7 +81,7 @@ class Evolution:
             return np.nan_to_num(np.sqrt(squares / len(y)), nan=np.inf, posinf=np.inf)
 
         genes = rng.uniform(0.5, 1.5, (self.population, len(least)))
-        masks = rng.random((self.population, neurons)) < 0.5
+        masks = rng.random((self.population, neurons)) < ACTIVE / neurons
         masks[~masks.any(1), 0] = True
         error = errors(genes, masks)
         for generation in range(self.generations):
@@ -110,7 +114,7 @@ def _offspring(
     mutant = genes + step * (genes[leaders] - genes + genes[first] - genes[second])
     new_genes = np.where(rng.random(genes.shape) < CROSSOVER, mutant, genes)
     new_masks = np.where(rng.random(masks.shape) < 0.5, masks[leaders], masks)
-    new_masks ^= rng.random(masks.shape) < 0.3 / masks.shape[1]
+    new_masks ^= rng.random(masks.shape) < 1 / max(masks.shape[1], 20)
     return new_genes, new_masks
 
 

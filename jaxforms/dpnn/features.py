@@ -36,9 +36,9 @@ def root_mean_square(values: np.ndarray) -> float:
     return peak * float(np.sqrt(np.mean((values / peak) ** 2))) if peak else 1.0
 
 
-def _feature(column: int, values: np.ndarray, offset: float) -> Feature:
+def _feature(column: int, values: np.ndarray, offset: float, size: float = 1.0) -> Feature:
     shifted = values - offset
-    scale = root_mean_square(shifted) * (1 if shifted.max() > 0 else -1)
+    scale = root_mean_square(shifted) / size * (1 if shifted.max() > 0 else -1)
     least = float((shifted / scale).min())
     return Feature(column, offset, scale, max(FLOOR * least, ZERO_FLOOR), least < 0)
 
@@ -62,13 +62,13 @@ class Features:
         return cls(tuple(items))
 
     @classmethod
-    def all_positive(cls, X: np.ndarray) -> "Features":
-        """One positive variable per column."""
+    def all_positive(cls, X: np.ndarray, size: float) -> "Features":
+        """One positive variable per column, with the root mean square `size`."""
         items = []
         for column, values in enumerate(X.T):
             low, span = float(values.min()), float(np.ptp(values))
             offset = 0.0 if low > 0 else _round_offset(low, span or abs(low) or 1.0)
-            items.append(_feature(column, values, offset))
+            items.append(_feature(column, values, offset, size))
         return cls(tuple(items))
 
     def __len__(self) -> int:

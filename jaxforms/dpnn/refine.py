@@ -14,6 +14,8 @@ BATCH_NUMBERS = 60_000
 # A coefficient of a block stays positive by shrinking no faster than this per step.
 SHRINK = 0.03
 MIN_DAMPING = 1e-14
+# The share of a row that a parameter uses up; see `refine`.
+OCCAM = 0.75
 
 
 class Batch(NamedTuple):
@@ -56,14 +58,23 @@ def pack(sample: Sample, candidates: Sequence[Candidate]) -> tuple[Batch, np.nda
     return Batch(monomials, is_term, members, powers, row_weights), values
 
 
-def linearise(batch: Batch, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The prediction (candidates, rows), and its derivatives by each slot and by each block."""
+def _neurons(batch: Batch, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     bases = np.maximum(batch.members * values[:, None] @ batch.monomials, 1e-300)
-    neurons = neuron(batch.monomials, bases, batch.powers)
+    return neuron(batch.monomials, bases, batch.powers), bases
+
+
+def _derivatives(
+    batch: Batch, values: np.ndarray, neurons: np.ndarray, bases: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     weights = values * batch.is_term
     by_block = (batch.powers * weights[..., None]).mT @ neurons / bases
     by_slot = neurons * (batch.members.mT @ by_block + batch.is_term[..., None])
     return (weights[:, None] @ neurons)[:, 0], by_slot, by_block
+
+
+def linearise(batch: Batch, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The prediction (candidates, rows), and its derivatives by each slot and by each block."""
+    return _derivatives(batch, values, *_neurons(batch, values))
 
 
 def free_slots(batch: Batch, values: np.ndarray) -> np.ndarray:
@@ -86,18 +97,20 @@ def _step(jacobian: np.ndarray, residual: np.ndarray, damping: np.ndarray) -> np
 
 def _descend(batch: Batch, values: np.ndarray, y: np.ndarray, steps: int, gain: float) -> None:
     """Improve `values` in place, until a step lowers the squared residual by less than `gain`."""
+    terms = batch.is_term.sum(1).max()
 
     def measure(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        prediction, jacobian, _ = linearise(batch, values)
+        # Solving for the weights at every point (variable projection) straightens the valleys.
+        neurons, bases = _neurons(batch, values)
+        linear = neurons[:, :terms] * batch.is_term[:, :terms, None] * batch.row_weights[:, None]
+        residual = y * batch.row_weights - (values[:, None, :terms] @ linear)[:, 0]
+        values[:, :terms] += _step(linear, residual, np.array([MIN_DAMPING]))
+        prediction, jacobian, _ = _derivatives(batch, values, neurons, bases)
         residual = (y - prediction) * batch.row_weights
         return jacobian * batch.row_weights[:, None], residual, (residual**2).mean(1)
 
-    # A new structure brings no weights, and they are a linear problem.
-    jacobian, residual, _ = measure(values)
-    damping = np.full(len(values), MIN_DAMPING)
-    values += _step(jacobian * batch.is_term[..., None], residual, damping)
     jacobian, residual, error = measure(values)
-    damping[batch.members.any((1, 2))] = 1e-4
+    damping = np.full(len(values), 1e-6)
     active = np.arange(len(values))
     for _ in range(steps):
         now = values[active]
@@ -126,10 +139,11 @@ def refine(
 
     The score is minus twice the Gaussian log-likelihood, plus the price of the structure:
 
-    .. math:: n \ln \overline{(r / \sigma)^2} + 2 \sum_i \ln \sigma_i + \text{price}
+    .. math:: (n - 0.75 k) \ln \overline{(r / \sigma)^2} + 2 \sum_i \ln \sigma_i + \text{price}
 
     with :math:`\sigma = 1`, or for relative noise the size of the prediction. The size of the
-    measurement would flatter laws that predict zero.
+    measurement would flatter laws that predict zero. Each of the k parameters also pays for the
+    digits to which the data fix it, so that precise data do not buy a long series.
     """
     queue = sorted(candidates, key=lambda c: c.size + len(c.blocks))
     refined = []
@@ -142,7 +156,8 @@ def refine(
         relative = np.array([[c.relative] for c in chunk])
         noise = np.where(relative, sample.relative_noise(prediction), 1.0)
         errors = (((sample.y - prediction) / noise) ** 2).mean(1)
-        misfits = sample.rows * np.log(errors + EXACT) + 2 * np.log(noise).sum(1)
+        spare = sample.rows - OCCAM * np.array([c.size for c in chunk])
+        misfits = spare * np.log(errors + EXACT) + 2 * np.log(noise).sum(1)
         for old, row, error, misfit in zip(
             chunk, values.tolist(), errors.tolist(), misfits.tolist(), strict=True
         ):

@@ -1,6 +1,7 @@
 """The rows that a search sees, with the monomials that it may use and their prices."""
 
 import math
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import NamedTuple
@@ -10,8 +11,10 @@ import numpy as np
 from .features import Features
 from .structure import (
     COEFFICIENT_PRICE,
+    GROUP_PRICE,
     ONE,
     POWER_PRICES,
+    TERM_PRICE,
     Candidate,
     Draft,
     Monomial,
@@ -21,7 +24,7 @@ from .structure import (
 LIBRARY_SIZE = 1500
 NEURON_COUNT = 5000
 # A mean square residual that only rounding explains.
-EXACT = 1e-22
+EXACT = 1e-25
 MAX_PARAMETERS = 24
 # Where y reaches zero, relative noise is taken to level off at this share of y's size.
 NOISE_KNEE = 0.02
@@ -75,7 +78,7 @@ def _simplest(choices: tuple[tuple[int, ...], ...], count: int) -> np.ndarray:
     exponents, prices = np.zeros((1, 0), int), np.zeros(1)
     for choice in choices:
         options = np.array([0, *choice])
-        extra = [exponent_price(e) + 1.5 * (e != 0) for e in options]
+        extra = [exponent_price(e) + 3.0 * (e != 0) for e in options]
         prices = np.add.outer(prices, extra).ravel()
         exponents = np.column_stack(
             [np.repeat(exponents, len(options), 0), np.tile(options, len(exponents))]
@@ -103,7 +106,7 @@ class Sample:
         self.row_weights = np.stack([np.ones_like(y), 1 / self.relative_noise(y)])
         # Naming one variable among many is information, so it has a price.
         self._feature_prices = [
-            2 * math.log(len(features)) + 2.0 * (f.offset != 0) for f in features.items
+            2.7 * math.log(len(features)) + 2.0 * (f.offset != 0) for f in features.items
         ]
         self._values: dict[Monomial, np.ndarray] = {}
         self._prices: dict[tuple[Monomial, bool], float] = {}
@@ -146,8 +149,8 @@ class Sample:
         for block in candidate.blocks:
             price += sum([self.monomial_price(m, True) for m in block]) - COEFFICIENT_PRICE
         for raised in {raised for _, raised in candidate.weights}:
-            price += sum([POWER_PRICES[power] for _, power in raised])
-        return price
+            price += GROUP_PRICE + sum([POWER_PRICES[power] for _, power in raised])
+        return price + TERM_PRICE * len(candidate.weights)
 
     def admits(self, candidate: Candidate) -> bool:
         """With more parameters than half its distinct rows, only an exact fit is believed."""
@@ -171,7 +174,7 @@ class Sample:
         )
         return self.library(_simplest(choices, LIBRARY_SIZE))
 
-    def block_exponents(self, divisible: list[bool], count: int = LIBRARY_SIZE) -> np.ndarray:
+    def block_exponents(self, divisible: Iterable[bool], count: int = LIBRARY_SIZE) -> np.ndarray:
         """Whole powers that are never negative in value, and divide only by `divisible` ones."""
         choices = tuple(
             tuple(e for e in WHOLE if (e > 0 or divide) and not (signed and e % (2 * ONE)))
@@ -211,7 +214,7 @@ class Sample:
         for price, i, j in sorted(pairs)[:150]:
             u, v = parts.values[i], parts.values[j]
             for c in u.mean() / v.mean() * np.array([0.25, 1.0, 4.0]):
-                for power in (-ONE, 3):
+                for power in (-ONE, 3, 4):
                     binomials.append(({parts.monomials[i]: 1.0, parts.monomials[j]: c}, power))
                     factors.append((u + c * v) ** (power / ONE))
                     prices.append(price + POWER_PRICES[power] + math.log(self.rows))

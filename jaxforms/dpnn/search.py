@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Real
+from operator import attrgetter
 
 import numpy as np
 
@@ -22,8 +23,12 @@ FIRST_ROWS, SECOND_ROWS = 96, 1024
 FINALISTS = 12
 # At effort 1: subsets kept by the regressions for first guesses, and candidates expanded a round.
 BEAM, FRONTIER = 40, 15
-ROUNDS, PATIENCE = 12, 3
+ROUNDS, PATIENCE = 14, 5
+# A longer law may be exact only as a series is, to rounding inside the range.
+SHORT = 5
 MAX_EFFORT = 100
+
+_score = attrgetter("score")
 
 
 class _Pool:
@@ -46,28 +51,32 @@ class _Pool:
         self.keep(refine(self.sample, fresh))
 
     def keep(self, candidates: list[Candidate]) -> None:
-        for candidate in candidates:
+        for candidate in filter(self.sample.admits, candidates):
             known = self.found.setdefault(candidate.shape, candidate)
             if candidate.score < known.score:
                 self.found[candidate.shape] = candidate
 
+    @property
+    def best(self) -> Candidate:
+        return min(self.found.values(), key=_score)
+
     def ranked(self) -> list[Candidate]:
-        return sorted(filter(self.sample.admits, self.found.values()), key=lambda c: c.score)
+        return sorted(self.found.values(), key=_score)
 
     def solved(self) -> bool:
         """Whether the best law is exact. If so, strip it of all that it does not need."""
-        best = None
-        while (leader := self.ranked()[0]) is not best and leader.error < EXACT:
-            best = leader
-            self.add(simplifications(best))
-        return best is not None
+        leader = None
+        while self.best is not leader and self.best.error < EXACT:
+            leader = self.best
+            self.add(simplifications(leader))
+        return leader is not None
 
     def sow(self, width: int) -> None:
         """Try the families of first guesses, under both models of the noise, until one is exact."""
         self.add([Draft([(self.sample.one, {})], [], False)])
         for relative in (True, False):
             for family in seeds(self.sample, width, relative):
-                if self.solved():
+                if self.solved() and self.best.size <= SHORT:
                     return
                 self.add(family)
 
@@ -82,7 +91,7 @@ class _Pool:
         sizes, kinds = Counter[int](), Counter[tuple]()
         for candidate in waiting[len(chosen) :]:
             kind = (len(candidate.weights), *sorted(map(len, candidate.blocks)))
-            if kinds[kind] < 1 + count // 15 and candidate.size <= chosen[0].size + 1:
+            if kinds[kind] < 1 + count // 15 and candidate.size <= chosen[0].size + 3:
                 turns.append((3 * sizes[candidate.size] + candidate.size, len(turns), candidate))
                 sizes[candidate.size] += 1
                 kinds[kind] += 1
@@ -96,10 +105,10 @@ class _Pool:
         for done in range(ROUNDS):
             if self.solved() or waited == PATIENCE:
                 return
-            before = self.ranked()[0].score
+            before = self.best.score
             self.add(d for c in self.frontier(width) for d in neighbours(self.sample, c, 3))
             self.keep(refine(self.sample, self.ranked()[:8], steps=30, gain=1e-4))
-            waited = 0 if self.ranked()[0].score < before - 1 else waited + 1
+            waited = 0 if self.best.score < before - 1 else waited + 1
             report((done + 1) / ROUNDS)
         self.solved()
 
@@ -146,12 +155,12 @@ class Search:
             rows = order[:SECOND_ROWS]
             earlier, pool = pool, _Pool(Sample(features, X[rows], y[rows]))
             pool.keep(refine(pool.sample, earlier.ranked()[: 10 * FINALISTS]))
-            pool.add(sums(pool.sample, beam // 4 + 1, pool.ranked()[0].relative, 1))
+            pool.add(sums(pool.sample, beam // 4 + 1, pool.best.relative, 1))
             pool.climb(math.ceil(width / 5), lambda share: report(0.6 + 0.3 * share))
 
         sample = Sample(features, X, y) if len(y) > SECOND_ROWS else pool.sample
         ranked = refine(sample, pool.ranked()[:FINALISTS], steps=50, gain=1e-9)
-        return sample, sorted(ranked, key=lambda candidate: candidate.score)
+        return sample, sorted(ranked, key=_score)
 
 
 def _row_order(X: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .sample import Sample
-from .structure import ONE, POWER_PRICES, Draft, exponent_price
+from .structure import ONE, POWER_PRICES, Draft, Monomial, exponent_price
 from .subsets import best_subsets
 
 # Subsets of each size that become candidates.
@@ -90,25 +90,32 @@ def _telling_rows(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     return rows, (sample.raw[:, rows] != 0).all(1)
 
 
-def _powers(sample: Sample, width: int, relative: bool, power: int) -> Iterator[Draft]:
-    """One block to a power. Its monomials may divide, which also gives it a factor in front."""
+def _powers(
+    sample: Sample, width: int, relative: bool, power: int, front: Monomial | None = None
+) -> Iterator[Draft]:
+    """One block to a power: a quadratic behind the monomial `front`, or else any block.
+
+    Its monomials may then divide, which also gives it a factor in front.
+    """
     rows, divisible = _telling_rows(sample)
-    library = sample.library(sample.block_exponents(list(divisible)))
+    library = sample.library(sample.block_exponents(divisible))
     size = abs(sample.y[rows])
     # This turns a residual in the transformed y back into one in y, to first order.
     target = size * sample.row_weights[int(relative), rows]
+    if front:
+        library, size = library.up_to(2), size / abs(sample.value(front)[rows])
     columns = library.values[:, rows] * (target / size ** (ONE / power))
     for subset in _subsets(columns, target, library.prices, True, BLOCK_DEPTH, width):
         if subset:
             block = {library.monomials[i]: abs(c) for i, c in subset}
-            yield Draft([(sample.one, {0: power})], [block], relative)
+            yield Draft([(front or sample.one, {0: power})], [block], relative)
 
 
 def _round_exponents(exponents: np.ndarray) -> np.ndarray:
     """The nearest simple exponents, in sixths."""
     options = np.arange(-4 * ONE, 4 * ONE + 1)
     prices = np.array([exponent_price(e) for e in options])
-    return options[np.argmin((exponents[:, None] * ONE - options) ** 2 + 0.3 * prices, axis=1)]
+    return options[np.argmin((exponents[:, None] * ONE - options) ** 2 + 0.2 * prices, axis=1)]
 
 
 def _products(sample: Sample, width: int, relative: bool) -> Iterator[Draft]:
@@ -127,7 +134,7 @@ def _products(sample: Sample, width: int, relative: bool) -> Iterator[Draft]:
         return Draft([(tuple(exponents.tolist()), dict(enumerate(powers)))], blocks, relative)
 
     yield draft(target, [], [])
-    exponents = sample.block_exponents(list(usable), 600)
+    exponents = sample.block_exponents(usable, 600)
     # 1 + c m and 1 + 1 / (c m) differ by a monomial, so one of them is enough.
     seen = set(map(tuple, exponents.tolist()))
     library = sample.library(
@@ -164,9 +171,14 @@ def seeds(sample: Sample, width: int, relative: bool) -> Iterator[Iterator[Draft
     yield sums(sample, width, relative, 3)
     yield _products(sample, width, relative)
     yield sums(sample, width, relative, None)
-    if (sample.y >= 0).all() or (sample.y <= 0).all():
+    if one_sign := (sample.y >= 0).all() or (sample.y <= 0).all():
         for power in (-6, 3, -3, 4, 12, -12):
             yield _powers(sample, width, relative, power)
     for degree in (1, 2, None):
         yield _ratios(sample, width, relative, degree)
     yield _mixtures(sample, width, relative)
+    if one_sign:
+        # A factor that is no whole power once it is moved inside the block.
+        for front in sample.step_library.monomials:
+            if len(sample.one) <= 6:
+                yield _powers(sample, width // 4 + 1, relative, 4 if sum(front) % ONE == 0 else -ONE, front)

@@ -23,8 +23,11 @@ Term = tuple[Monomial, tuple[tuple[Block, int], ...]]
 
 # Prices are added to n ln(RSS), so each is about twice the log-odds against its part.
 # The powers are a root e, a denominator, or both on the same block.
-POWER_PRICES = {-6: 1.0, 3: 2.0, -3: 4.0, 4: 5.0, 6: 3.0, 12: 3.0, -12: 4.0, 9: 7.0, -9: 7.0}
-COEFFICIENT_PRICE = 2.0
+POWER_PRICES = {-6: 0.0, 3: 1.5, -3: 5.0, 4: 5.0, 6: 4.0, 12: 4.0, -12: 4.5, 9: 8.0, -9: 8.0}
+COEFFICIENT_PRICE = 1.0
+TERM_PRICE = 3.0
+# For each further set of blocks that some terms share.
+GROUP_PRICE = 2.0
 
 
 @dataclass(eq=False)
@@ -135,7 +138,7 @@ def exponent_price(exponent: int) -> float:
     """What an exponent costs: least for 1, more if it is large, negative or a root."""
     if exponent == 0:
         return 0.0
-    root = {0: 0.0, 3: 2.5, 2: 5.0, 4: 5.0}.get(exponent % ONE, math.inf)
+    root = {0: 0.0, 3: 4.0, 2: 6.0, 4: 6.0}.get(exponent % ONE, math.inf)
     if abs(exponent) > MAX_EXPONENT:
         return math.inf
-    return 1.0 + 1.5 * (math.ceil(abs(exponent) / ONE) - 1) + 1.0 * (exponent < 0) + root
+    return 1.5 + 3.5 * (math.ceil(abs(exponent) / ONE) - 1) + 1.0 * (exponent < 0) + root
