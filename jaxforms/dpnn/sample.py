@@ -219,7 +219,10 @@ class Sample:
                     factors.append((u + c * v) ** (power / ONE))
                     prices.append(price + POWER_PRICES[power] + math.log(self.rows))
         table = np.add.outer(tops.prices, prices)
-        cheapest = np.argsort(table, axis=None, kind="stable")[:NEURON_COUNT]
+        # Neurons that read a feature above and below, such as u v / (u + v), are the likelier.
+        below = np.array([np.any(list(block), 0) for block, _ in binomials], float)
+        rank = table - 3.0 * (np.array(tops.monomials, bool) @ below.T)
+        cheapest = np.argsort(rank, axis=None, kind="stable")[:NEURON_COUNT]
         top, binomial = np.unravel_index(cheapest, table.shape)
         values = tops.values[top] * np.array(factors)[binomial]
         return SimpleNeurons(

@@ -11,11 +11,11 @@ import numpy as np
 
 from .assemble import doubt, to_law
 from .features import Features
-from .neuron import Law
 from .moves import neighbours, simplifications
+from .neuron import Law
 from .refine import refine
 from .sample import EXACT, Sample
-from .seeds import seeds, sums
+from .seeds import seeds, sums, whole_neurons
 from .structure import Candidate, Draft, Term
 
 # Structures are explored on this many rows, then on more, and the finalists fitted to all.
@@ -40,7 +40,8 @@ class _Pool:
         self.tried: set[tuple[frozenset[Term], bool]] = set()
         self.expanded: set[Candidate] = set()
 
-    def add(self, drafts: Iterable[Draft]) -> None:
+    def add(self, drafts: Iterable[Draft]) -> list[Candidate]:
+        """Fit the drafts that are new, and return them, best first."""
         fresh = []
         for draft in drafts:
             candidate = draft.tidy()
@@ -48,7 +49,9 @@ class _Pool:
                 self.tried.add(key)
                 if self.sample.price(candidate) < math.inf:
                     fresh.append(candidate)
-        self.keep(refine(self.sample, fresh))
+        fresh = refine(self.sample, fresh)
+        self.keep(fresh)
+        return sorted(fresh, key=_score)
 
     def keep(self, candidates: list[Candidate]) -> None:
         for candidate in filter(self.sample.admits, candidates):
@@ -79,6 +82,22 @@ class _Pool:
                 if self.solved() and self.best.size <= SHORT:
                     return
                 self.add(family)
+
+    def carve(self, width: int) -> None:
+        """Fit whole neurons in the features that the leaders read, and prune the best."""
+        if self.solved() and self.best.size <= SHORT:
+            return
+        votes = (
+            sum(candidate.reads for candidate in self.ranked()[:FINALISTS]) * ~self.sample.signed
+        )
+        features = [f for f in np.argsort(-votes, kind="stable")[:4] if votes[f]]
+        beam = self.add(whole_neurons(self.sample, features, self.best.relative))
+        while beam := refine(self.sample, beam[:width], steps=30, gain=1e-3):
+            self.keep(beam)
+            least = min(c.score for c in beam)
+            beam = self.add(draft for c in beam for draft in simplifications(c))
+            if beam and beam[0].score > least + 10:
+                return
 
     def frontier(self, count: int) -> list[Candidate]:
         """The next candidates to expand: the best, then the best of each size in turn.
@@ -150,6 +169,7 @@ class Search:
 
         pool = _Pool(Sample(features, X[order[:FIRST_ROWS]], y[order[:FIRST_ROWS]]))
         pool.sow(beam)
+        pool.carve(math.ceil(width / 3))
         pool.climb(width, lambda share: report(0.1 + 0.5 * share))
         if len(y) > FIRST_ROWS:
             rows = order[:SECOND_ROWS]

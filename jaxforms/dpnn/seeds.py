@@ -10,12 +10,13 @@ y = monomial * P^p * Q^q            ln y, with P and Q from a grid of binomials
 ==================================  ==========================================
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 
 import numpy as np
 
 from .sample import Sample
-from .structure import ONE, POWER_PRICES, Draft, Monomial, exponent_price
+from .structure import ONE, POWER_PRICES, Draft, Monomial, exponent_price, times
 from .subsets import best_subsets
 
 # Subsets of each size that become candidates.
@@ -23,6 +24,8 @@ KEPT = 6
 # The sizes stop growing after this many that score worse than a smaller one.
 PATIENCE = 3
 BLOCK_DEPTH, RATIO_DEPTH = 7, 9
+# With more features than this, a regression per factor in front of a block costs too much.
+FRONT_FEATURES = 6
 
 
 def _subsets(
@@ -73,11 +76,18 @@ def _ratios(sample: Sample, width: int, relative: bool, degree: int | None) -> I
             yield Draft(terms, [{bottom.monomials[held]: 1.0, **block}], relative)
 
 
-def _mixtures(sample: Sample, width: int, relative: bool) -> Iterator[Draft]:
-    """Sums of monomials and of neurons that have a binomial of their own."""
+def _mixtures(sample: Sample, width: int, relative: bool, centred: bool) -> Iterator[Draft]:
+    """Sums of monomials and of neurons that have a binomial of their own.
+
+    Beside their means, the parts of a sum are too small to be picked one by one, unless `centred`.
+    """
     neurons, weights = sample.simple_neurons, sample.row_weights[int(relative)]
     columns, target = neurons.values * weights, sample.y * weights
-    for subset in _subsets(columns, target, neurons.prices, False, 4, width, 5 * KEPT):
+    if centred:
+        unit = weights / np.linalg.norm(weights)
+        columns, target = (a - (a @ unit)[..., None] * unit for a in (columns, target))
+    depth, width = (2, 4 * width) if centred else (4, width)
+    for subset in _subsets(columns, target, neurons.prices, False, depth, width, 5 * KEPT):
         draft = Draft([], [], relative)
         for i, _ in subset:
             draft = neurons.added(draft, i)
@@ -165,6 +175,23 @@ def _products(sample: Sample, width: int, relative: bool) -> Iterator[Draft]:
         yield draft(target - np.array(powers) / ONE @ bends[[i for i, _ in subset]], blocks, powers)
 
 
+def whole_neurons(sample: Sample, features: Sequence[int], relative: bool) -> Iterator[Draft]:
+    """A root of a full block (Eq. 2) over a full denominator (Eqs. 16 and 17), to be pruned.
+
+    No transformation makes these linear, and few of their parts fit well alone.
+    """
+    one = sample.one
+    units = [tuple(ONE * (i == f) for i in range(len(one))) for f in features]
+    quadratics = [[one, u, times(u, u)] for u in units]
+    bilinears = [[one, u, v, times(u, v)] for u, v in combinations(units, 2)]
+    tops = [[*b, times(b[1], b[1]), times(b[2], b[2])] for b in bilinears] or quadratics
+    for top in tops:
+        for bottom in quadratics + bilinears:
+            for power in (3, 4):
+                blocks = [dict.fromkeys(top, 1.0), dict.fromkeys(bottom, 1.0)]
+                yield Draft([(one, {0: power, 1: -ONE})], blocks, relative)
+
+
 def seeds(sample: Sample, width: int, relative: bool) -> Iterator[Iterator[Draft]]:
     """Families of first guesses, the plainest first."""
     yield sums(sample, width, relative, 1)
@@ -176,9 +203,10 @@ def seeds(sample: Sample, width: int, relative: bool) -> Iterator[Iterator[Draft
             yield _powers(sample, width, relative, power)
     for degree in (1, 2, None):
         yield _ratios(sample, width, relative, degree)
-    yield _mixtures(sample, width, relative)
-    if one_sign:
+    for centred in (False, True):
+        yield _mixtures(sample, width, relative, centred)
+    if one_sign and len(sample.one) <= FRONT_FEATURES:
         # A factor that is no whole power once it is moved inside the block.
         for front in sample.step_library.monomials:
-            if len(sample.one) <= 6:
-                yield _powers(sample, width // 4 + 1, relative, 4 if sum(front) % ONE == 0 else -ONE, front)
+            power = 4 if sum(front) % ONE == 0 else -ONE
+            yield _powers(sample, width // 4 + 1, relative, power, front)

@@ -13,6 +13,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+import numpy as np
+
 ONE = 6
 MAX_EXPONENT = 6 * ONE
 MAX_BLOCKS = 3
@@ -48,6 +50,11 @@ class Candidate:
     def size(self) -> int:
         """The free parameters. A block's overall factor is not one: the weights absorb it."""
         return len(self.weights) + sum(len(block) - 1 for block in self.blocks)
+
+    @property
+    def reads(self) -> np.ndarray:
+        """Which features appear in the law."""
+        return np.any([*(m for m, _ in self.weights), *(m for b in self.blocks for m in b)], 0)
 
     @property
     def values(self) -> list[float]:

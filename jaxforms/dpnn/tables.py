@@ -71,7 +71,7 @@ def read_table(data: Any, role: str) -> Table:
 
 
 def check_lengths(X: int, y: int) -> None:
-    if X != y:
+    if y != X:
         raise ValueError(f"X and y must have the same number of rows, but X has {X} and y has {y}")
 
 
