@@ -1,0 +1,63 @@
+"""Small array helpers that serve NumPy and JAX alike."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Array = Any  # a NumPy array, a JAX array or a tracer
+Tree = Any
+
+# XLA:CPU hands reductions of this many elements to a library. That is slow for short
+# axes, and it stops the loop around them from being compiled as one kernel.
+_LIBRARY_SIZE = 4096
+_SHORT_AXIS = 16
+
+
+def real_dtype() -> np.dtype:
+    """The precision in which everything is computed."""
+    return np.dtype(np.float64 if jax.config.jax_enable_x64 else np.float32)  # type: ignore[attr-defined]
+
+
+def epsilon() -> float:
+    """The spacing of floats at 1."""
+    return float(np.finfo(real_dtype()).eps)
+
+
+def tiny() -> float:
+    """A magnitude that counts as zero, with room below it before underflow."""
+    return 1e-290 if real_dtype() == np.float64 else 1e-30
+
+
+def is_traced(*trees: Tree) -> bool:
+    """Whether a JAX transformation hides any of these values."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def namespace(*trees: Tree) -> Any:
+    """NumPy for known values, since it compiles nothing; `jax.numpy` for traced ones."""
+    return jnp if is_traced(*trees) else np
+
+
+def total(x: Array, axis: int) -> Array:
+    """`x.sum(axis)`, in the form that is fastest inside a compiled loop."""
+    if x.size < _LIBRARY_SIZE or x.shape[axis] > _SHORT_AXIS:
+        return x.sum(axis)
+    first, *rest = (jax.lax.index_in_dim(x, i, axis, False) for i in range(x.shape[axis]))
+    return sum(rest, first)
+
+
+def product(x: Array, matrix: Array) -> Array:
+    """`x @ matrix` for a small matrix, without a call into a BLAS."""
+    if x.size * matrix.shape[1] < _LIBRARY_SIZE:
+        return (x[..., None] * matrix).sum(-2)
+    first, *rest = (x[..., j, None] * matrix[j] for j in range(len(matrix)))
+    return sum(rest, first)
+
+
+def scatter_of(shape: tuple[int, ...], seed: int) -> np.ndarray:
+    """Fixed pseudo-random numbers of either sign and of size 0.5 to 1: a generic direction."""
+    generator = np.random.default_rng(seed)
+    values = generator.uniform(0.5, 1, shape) * generator.choice([-1, 1], shape)
+    return np.asarray(values, real_dtype())

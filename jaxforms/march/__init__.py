@@ -1,0 +1,1 @@
+"""Chaining subdomains across the span."""

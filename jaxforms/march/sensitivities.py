@@ -1,0 +1,133 @@
+"""Derivatives of a marched chain, from the equations that it satisfies.
+
+With R(z, p) = 0 for the numbers z of all subdomains, the tangent solves one linear system,
+(dp, R_p dp + R_z dz) = (dp, 0). It is block triangular: a forward loop solves it, a backward
+loop its transpose, and both visit only the subdomains in use. `lax.custom_linear_solve`
+derives reverse mode and all higher orders from that.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxforms.arrays import Array, Tree
+from jaxforms.batching import largest, select
+from jaxforms.march.opaque import Tangents
+from jaxforms.march.replay import Before, Given, Unknowns, stages
+from jaxforms.march.state import Tape, tape_packing
+from jaxforms.record import Row
+from jaxforms.system import live
+
+
+class Chain(NamedTuple):
+    rows: Array
+    tape: Array
+
+
+def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) -> Chain:
+    """The tangent of the first `count` subdomains, for tangents of the leaves of `given`."""
+    leaves, tree = jax.tree.flatten(given)
+    parameters = {i: leaves[i] for i in tangents}
+    row_packing, tape_layout = given[0].description.row, tape_packing(given[0])
+    count = lax.stop_gradient(count).astype(int)
+
+    def with_parameters(parameters: Tangents) -> Given:
+        return tree.unflatten([parameters.get(i, leaf) for i, leaf in enumerate(leaves)])
+
+    def unknowns(link: Chain) -> Unknowns:
+        row, tape = row_packing.unpack(link.rows), tape_layout.unpack(link.tape)
+        values = row._asdict() | tape._asdict()
+        return {name: values[name] for name in ("start", "length", "u0", "du0", "data", "end", "u_next")}
+
+    def as_link(x: Unknowns) -> Chain:
+        row, tape = row_packing.zeros()._asdict(), tape_layout.zeros()._asdict()
+        return Chain(
+            row_packing.pack(Row(**{name: x.get(name, zero) for name, zero in row.items()})),
+            tape_layout.pack(Tape(**{name: x.get(name, zero) for name, zero in tape.items()})),
+        )
+
+    def link_at(chain: Chain, i: Array) -> Chain:
+        return jax.tree.map(lambda buffer: lax.dynamic_index_in_dim(buffer, i, keepdims=False), chain)
+
+    def origin(parameters: Tangents) -> Before:
+        return jnp.zeros(()), jnp.asarray(with_parameters(parameters)[0].system.u0)
+
+    def origin_tangent(dp: Tangents) -> Before:
+        return jax.jvp(origin, (parameters,), (dp,))[1]
+
+    def before_row(chain: Chain, first: Before, i: Array) -> Before:
+        x = unknowns(link_at(chain, jnp.maximum(i - 1, 0)))
+        return select(i > 0, (x["end"], x["u_next"]), first)
+
+    def linearised(i: Array) -> list[tuple[Callable[..., Unknowns], Callable[[Unknowns], Unknowns]]]:
+        link = link_at(chain, i)
+        x, before = unknowns(link), before_row(chain, origin(parameters), i)
+        found = stages(given, x, lax.stop_gradient(tape_layout.unpack(link.tape)))
+
+        def derivative(residual: Callable[..., Unknowns]) -> Callable[..., Unknowns]:
+            return jax.linearize(lambda p, *rest: residual(with_parameters(p), *rest), parameters, before, x)[1]
+
+        return [(derivative(stage.residual), stage.solve) for stage in found]
+
+    def substitution(i: Array) -> Callable[[Tangents, Before, Chain], tuple[Before, Chain]]:
+        """Row i of the forward substitution, a linear map."""
+        parts = linearised(i)
+
+        def substitute(dp: Tangents, d_before: Before, right: Chain) -> tuple[Before, Chain]:
+            b = unknowns(right)
+            dx = jax.tree.map(jnp.zeros_like, b)
+            for derivative, solve in parts:
+                known = derivative(dp, d_before, dx)
+                dx |= solve({name: b[name] - value for name, value in known.items()})
+            return (dx["end"], dx["u_next"]), as_link(dx)
+
+        return substitute
+
+    def store(buffers: Chain, i: Array, link: Chain) -> Chain:
+        link = select(i < count, link, jax.tree.map(jnp.zeros_like, link))
+        return jax.tree.map(lambda buffer, x: lax.dynamic_update_index_in_dim(buffer, x, i, 0), buffers, link)
+
+    def matvec(d: tuple[Tangents, Chain]) -> tuple[Tangents, Chain]:
+        dp, dz = d
+
+        def row(i: Array) -> Chain:
+            used, i = i < count, jnp.minimum(i, jnp.maximum(count - 1, 0))
+            at = live(used, (dp, before_row(dz, origin_tangent(dp), i), unknowns(link_at(dz, i))))
+            link = as_link({k: v for derivative, _ in linearised(i) for k, v in derivative(*at).items()})
+            return select(used, link, jax.tree.map(jnp.zeros_like, link))
+
+        return dp, jax.vmap(row)(jnp.arange(len(chain.rows)))
+
+    def forwards(_: Tree, b: tuple[Tangents, Chain]) -> tuple[Tangents, Chain]:
+        dp, right = b
+
+        def step(i: Array, carry: tuple[Before, Chain]) -> tuple[Before, Chain]:
+            d_before, link = substitution(i)(dp, carry[0], link_at(right, i))
+            return d_before, store(carry[1], i, link)
+
+        return dp, lax.fori_loop(0, largest(count), step, (origin_tangent(dp), _zeros(right)))[1]
+
+    def backwards(_: Tree, b: tuple[Tangents, Chain]) -> tuple[Tangents, Chain]:
+        by_p, by_z = b
+        steps = largest(count)
+
+        def step(k: Array, carry: tuple[Tangents, Before, Chain]) -> tuple[Tangents, Before, Chain]:
+            i = steps - 1 - k
+            transposed = jax.linear_transpose(substitution(i), carry[0], carry[1], link_at(by_z, i))
+            added, by_before, link = transposed((carry[1], link_at(by_z, i)))
+            summed = jax.tree.map(jnp.add, carry[0], added)
+            return *select(i < count, (summed, by_before), carry[:2]), store(carry[2], i, link)
+
+        start = by_p, _zeros(origin(parameters)), _zeros(by_z)
+        by_p, by_origin, by_right = lax.fori_loop(0, steps, step, start)
+        (from_origin,) = jax.linear_transpose(origin_tangent, by_p)(by_origin)
+        return jax.tree.map(jnp.add, by_p, from_origin), by_right
+
+    return lax.custom_linear_solve(matvec, (tangents, _zeros(chain)), forwards, backwards)[1]
+
+
+def _zeros(like: Tree) -> Tree:
+    return jax.tree.map(jnp.zeros_like, like)

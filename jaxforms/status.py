@@ -1,0 +1,98 @@
+"""How a solve ended, and what to do about it."""
+
+import enum
+from typing import Any
+
+RUNNING = -1
+
+
+class Status(enum.IntEnum):
+    """Why a solve stopped. `SUCCESS` and `TERMINATED` are the two good endings."""
+
+    SUCCESS = 0
+    TERMINATED = 1
+    BLOW_UP = 2
+    NON_FINITE = 3
+    INCONSISTENT_START = 4
+    INDEX_2 = 5
+    INDEX_3 = 6
+    MAX_SUBDOMAINS = 7
+    NOT_CONVERGED = 8
+    TOLERANCE_MISSED = 9
+    CHATTERING = 10
+    MAX_EVENTS = 11
+    FALSE_INVARIANT = 12
+    INVALID_INPUT = 13
+
+    def explain(self, t: float) -> str:
+        """The cause and the remedy, for a solve that stopped at time `t`."""
+        return _EXPLANATIONS[self].format(t=f"t = {t:.10g}")
+
+
+_REDUCE = "differentiate the constraints until every algebraic variable appears in them"
+_EXPLANATIONS = {
+    Status.SUCCESS: "Reached the end of the span, {t}.",
+    Status.TERMINATED: "A terminal event stopped the solve at {t}.",
+    Status.BLOW_UP: (
+        "Blow-up or a singularity at {t}: the subdomains shrank to the spacing of floats. Check "
+        "the equation, or end the span or place a terminal event before that time. If the "
+        "equation only jumps there, add a breakpoint."
+    ),
+    Status.NON_FINITE: (
+        "The equation, an event or the cost is not finite (NaN or infinity) at or just after "
+        "{t}. Check the domain of roots, logarithms and quotients; with Adam, lower the "
+        "learning rate."
+    ),
+    Status.INCONSISTENT_START: (
+        "Inconsistent start at {t}: no nearby values satisfy the equation, or it is singular "
+        "there. Give a better guess for du0 and for the algebraic components of u0."
+    ),
+    Status.INDEX_2: (
+        f"The DAE has index 2 at {{t}}, and only index 0 and 1 are solved: {_REDUCE}. If they "
+        "already do, the guess in u0 is a singular point of the constraints: give another."
+    ),
+    Status.INDEX_3: (
+        f"The DAE has index 3 or more at {{t}}, and only index 0 and 1 are solved: {_REDUCE}."
+    ),
+    Status.MAX_SUBDOMAINS: (
+        "The budget of subdomains was spent at {t}. Raise max_subdomains, loosen rtol or give "
+        "an atol. If the equation switches back and forth there, model that with an event."
+    ),
+    Status.NOT_CONVERGED: (
+        "Training did not converge on the subdomain that starts at {t}. Use more subdomains or "
+        "let them adapt; with Adam, give more epochs or loosen rtol."
+    ),
+    Status.TOLERANCE_MISSED: (
+        "The fixed partition missed the tolerance on the subdomain that starts at {t}. Use more "
+        "subdomains, train longer, or leave `subdomains` out so that they adapt."
+    ),
+    Status.CHATTERING: (
+        "Events are chattering at {t}: they follow each other faster than time can be resolved. "
+        "Add a terminal event before they accumulate, or let the reset end the switching."
+    ),
+    Status.MAX_EVENTS: "The budget of events was spent at {t}. Raise max_events.",
+    Status.FALSE_INVARIANT: (
+        "An invariant is not conserved: after {t} it drifts by far more than the tolerance. "
+        "Check `invariants` against the equation, or leave it out."
+    ),
+    Status.INVALID_INPUT: (
+        "A traced input is invalid, so the solve did not leave {t}: a time or start that is not "
+        "finite, a tolerance that the precision cannot meet, or unsorted edges. Call solve "
+        "eagerly with these values to learn which."
+    ),
+}
+
+
+class SolveError(RuntimeError):
+    """An eager solve failed. `solution` holds the part that was solved."""
+
+    def __init__(self, solution: Any) -> None:
+        super().__init__(solution)
+        self.solution = solution
+
+    def __str__(self) -> str:
+        return str(self.solution.message)
+
+
+class StartError(SolveError, ValueError):
+    """The problem could not even be started, which makes it bad input as well."""

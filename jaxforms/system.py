@@ -1,0 +1,145 @@
+"""Every kind of problem as a flat real system G(t, u, u') = 0."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxforms.arrays import Array
+from jaxforms.packing import Packing
+from jaxforms.tracing import Traced
+
+
+class EventKind(NamedTuple):
+    terminal: bool
+    direction: int
+
+
+class Signature(NamedTuple):
+    """The static facts about a system."""
+
+    state: Packing  # of (u, du) if second_order
+    explicit: bool
+    second_order: bool
+    events: tuple[EventKind, ...]
+
+
+class Functions(NamedTuple):
+    """The user's functions on flat states. Each also takes the list of numeric args."""
+
+    equation: Traced  # f(t, u) if explicit, else G(t, u, du)
+    invariants: Traced | None
+    events: Traced | None  # the values of all event functions
+    event_resets: tuple[Traced | None, ...]
+    jump_resets: tuple[Traced, ...]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class System:
+    """A problem as the compiled core sees it: numbers are leaves, structure is static.
+
+    Each entry of `probes` doubles the system by its derivative along a direction, given as
+    {position in `parameters`: tangent}. The march then controls those errors too.
+    """
+
+    t0: Array
+    t1: Array
+    u0: Array
+    du0: Array | None
+    args: list[Array]
+    breakpoints: Array | None
+    jump_times: tuple[Array, ...]
+    functions: Functions
+    signature: Signature = field(metadata={"static": True})
+    probes: tuple[dict[int, Array], ...] = ()
+
+    @property
+    def size(self) -> int:
+        """The number of real states, without probes."""
+        return self.signature.state.size
+
+    @property
+    def copies(self) -> int:
+        return 2 ** len(self.probes)
+
+    @property
+    def explicit(self) -> bool:
+        return self.signature.explicit
+
+    @property
+    def autonomous(self) -> bool:
+        return not self.functions.equation.program.reads(0)
+
+    @property
+    def restarts(self) -> bool:
+        """Whether the solution can lose its smoothness after the start."""
+        resets = any(reset is not None for reset in self.functions.event_resets)
+        return resets or self.breakpoints is not None or bool(self.jump_times)
+
+    @property
+    def parameters(self) -> Any:
+        """All numbers that the equation depends on."""
+        return self.functions.equation, self.args
+
+    def G(self, t: Array, u: Array, du: Array) -> Array:
+        """The residual of the equation, shape (copies * size,)."""
+        if self.probes:
+            return self._probed(t, u, du)
+        if self.explicit:
+            return du - self.functions.equation(t, u, self.args)
+        return self.functions.equation(t, u, du, self.args)
+
+    def G_at_points(self, t: Array, u: Array, du: Array) -> Array:
+        """`G` with the points on the last axis of each argument."""
+        return jax.vmap(self.G, in_axes=-1, out_axes=-1)(t, u, du)
+
+    def _probed(self, t: Array, u: Array, du: Array) -> Array:
+        direction = self.probes[-1]
+        leaves, tree = jax.tree.flatten(self.parameters)
+
+        def inner(varied: dict[int, Array], u: Array, du: Array) -> Array:
+            equation, args = tree.unflatten([varied.get(i, x) for i, x in enumerate(leaves)])
+            functions = self.functions._replace(equation=equation)
+            return replace(self, functions=functions, args=args, probes=self.probes[:-1]).G(t, u, du)
+
+        (u, v), (du, dv) = jnp.split(u, 2), jnp.split(du, 2)
+        varied = {i: leaves[i] for i in direction}
+        return jnp.concatenate(jax.jvp(inner, (varied, u, du), (direction, v, dv)))
+
+    def jacobians(self, t: Array, u: Array, du: Array) -> tuple[Array, Array]:
+        """dG/du' and dG/du of the system without its probes."""
+        plain, u, du = replace(self, probes=()), u[: self.size], du[: self.size]
+        if self.explicit:
+            return jnp.eye(self.size), jax.jacfwd(plain.G, 1)(t, u, du)
+        return jax.jacfwd(plain.G, 2)(t, u, du), jax.jacfwd(plain.G, 1)(t, u, du)
+
+    def invariants(self, u: Array) -> Array:
+        if self.functions.invariants is None:
+            return jnp.zeros(0)
+        return self.functions.invariants(u[: self.size], self.args)
+
+    def events(self, t: Array, u: Array) -> Array:
+        if self.functions.events is None:
+            return jnp.zeros(0)
+        return self.functions.events(t, u[: self.size], self.args)
+
+    def reset(self, resets: tuple[Traced | None, ...], chosen: Array, t: Array, u: Array) -> Array:
+        """The state after each of the `chosen` resets has acted, in order."""
+        state = u[: self.size]
+        for k, reset in enumerate(resets):
+            if reset is not None:
+                reset, time, before, args = live(chosen[k], (reset, t, state, self.args))
+                state = jnp.where(chosen[k], reset(time, before, args), state)
+        return jnp.concatenate([state, u[self.size :]])
+
+
+def live(is_live: Array, values: Any) -> Any:
+    """`values`, with derivatives only if `is_live`: an unused result may be NaN."""
+
+    def gate(x: Array) -> Array:
+        is_inexact = jnp.issubdtype(jnp.result_type(x), jnp.inexact)
+        return jnp.where(is_live, x, jax.lax.stop_gradient(x)) if is_inexact else x
+
+    return jax.tree.map(gate, values)

@@ -1,0 +1,1 @@
+"""Ways to fit the form on one subdomain, behind the protocol in `base`."""

@@ -1,0 +1,48 @@
+"""Whether a Jacobian pays, judged by how the iteration behaves."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxforms.arrays import Array
+from jaxforms.subdomain import Subdomain
+from jaxforms.trainers.collocation import Iteration
+
+# Dense Jacobians past this size take seconds each, and gigabytes.
+MOST_STATES = 2000
+
+
+class Stiffness(NamedTuple):
+    stiff: Array
+    evidence: Array  # subdomains on which the other mode would have been better
+    patience: Array  # grows with each return to the fixed point, so the modes do not flap
+
+
+def initial() -> Stiffness:
+    return Stiffness(jnp.bool(False), jnp.zeros(()), jnp.ones(()))
+
+
+def price(states: int) -> float:
+    """About how many fixed-point subdomains one Newton subdomain costs."""
+    return 1.5 + states / 4 + (states / 25) ** 2
+
+
+def iteration_limits(stiff: bool) -> tuple[int, int]:
+    """The most iterations, and those allowed before it must contract."""
+    return (14, 3) if stiff else (26, 10)
+
+
+def update(
+    old: Stiffness, states: int, stiff: Array, it: Iteration, rate: Array, error: Array, sub: Subdomain
+) -> tuple[Stiffness, Array]:
+    """The next mode, and the growth of the subdomain that the iteration can bear."""
+    count = jnp.where(it.converged, it.count, 99)
+    growth = jnp.where(stiff, 11 / count, 18 / count) ** 2
+    growth = jnp.where(it.converged, growth, 0.4)
+    # The fixed point contracts up to a rate of about 10, and is quick up to about 4.
+    against = jnp.where(stiff, it.converged & (rate < 2) & (error > 1e-3), count > 15)
+    evidence = jnp.where(against, old.evidence + 1, jnp.maximum(old.evidence - 0.25, 0))
+    worthwhile = sub.span - sub.start > price(states) * sub.length
+    switch = jnp.where(stiff, evidence >= 3, (evidence >= price(states) * old.patience) & worthwhile)
+    patience = jnp.where(switch & stiff, jnp.minimum(1.5 * old.patience, 4), old.patience)
+    return Stiffness(old.stiff ^ switch, jnp.where(switch, 0, evidence), patience), growth
