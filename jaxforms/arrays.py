@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import get_opaque_trace_state
 
 Array = Any  # a NumPy array, a JAX array or a tracer
 Tree = Any
@@ -33,6 +34,15 @@ def tiny() -> float:
 def is_traced(*trees: Tree) -> bool:
     """Whether a JAX transformation hides any of these values."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+with jax.core.eval_context():
+    _NO_TRACE = get_opaque_trace_state()
+
+
+def is_tracing() -> bool:
+    """Whether a JAX transformation is under way, even if it hides none of our inputs."""
+    return get_opaque_trace_state() != _NO_TRACE
 
 
 def namespace(*trees: Tree) -> Any:

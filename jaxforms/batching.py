@@ -32,7 +32,9 @@ def select(condition: Array, chosen: Tree, other: Tree) -> Tree:
 
 def when(condition: Array, change: Callable[[Tree], Tree], value: Tree) -> Tree:
     """`change(value)` if `condition`, else `value`; free if no member needs it."""
-    return lax.cond(largest(condition), lambda x: select(condition, change(x), x), lambda x: x, value)
+    return lax.cond(
+        largest(condition), lambda x: select(condition, change(x), x), lambda x: x, value
+    )
 
 
 def runs_in_turn() -> bool:
@@ -49,6 +51,9 @@ def over_members(function: Callable[..., Tree], axes: Tree, in_turn: bool) -> Ca
         leaves, tree = jax.tree.flatten(args)
         flat_axes = tree.flatten_up_to(tuple(axes))
         own = {i: x for i, x in enumerate(leaves) if flat_axes[i] is not None}
-        return lax.map(lambda own: function(*tree.unflatten([own.get(i, x) for i, x in enumerate(leaves)])), own)
+        return lax.map(
+            lambda own: function(*tree.unflatten([own.get(i, x) for i, x in enumerate(leaves)])),
+            own,
+        )
 
     return mapped

@@ -73,7 +73,9 @@ def split_args(args: tuple[Any, ...], whole_numbers: bool) -> tuple[list[Array],
     return numbers, Frame(tree, others, whole_numbers)
 
 
-def flatten(source: Source, state: Tree, args: tuple[Any, ...]) -> tuple[Functions, Signature, bool]:
+def flatten(
+    source: Source, state: Tree, args: tuple[Any, ...]
+) -> tuple[Functions, Signature, bool]:
     """Trace all functions. The last result tells whether `args` needed whole numbers."""
     packing = Packing.of(state)
     while True:
@@ -95,7 +97,9 @@ def _is_whole(leaf: Any) -> bool:
 
 
 class _Tracer:
-    def __init__(self, source: Source, packing: Packing, numbers: list[Array], frame: Frame) -> None:
+    def __init__(
+        self, source: Source, packing: Packing, numbers: list[Array], frame: Frame
+    ) -> None:
         self.source, self.packing, self.numbers, self.frame = source, packing, numbers, frame
         self.t = jax.ShapeDtypeStruct((), real_dtype())
         self.u = jax.ShapeDtypeStruct((packing.size,), real_dtype())
@@ -138,7 +142,10 @@ class _Tracer:
 
     def pack(self, state: Tree) -> Array:
         is_complex = [leaf.dtype.kind == "c" for leaf in jax.tree.leaves(state)]
-        if any(new and old.kind != "c" for new, old in zip(is_complex, self.packing.dtypes, strict=True)):
+        if any(
+            new and old.kind != "c"
+            for new, old in zip(is_complex, self.packing.dtypes, strict=True)
+        ):
             raise _NeedsComplex(*is_complex)
         return self.packing.pack(state)
 

@@ -120,7 +120,9 @@ class Ansatz:
             return self.form.order, 3 * self.form.hidden + 1, states
         return states, self.basis.gamma.shape[1]
 
-    def evaluate(self, data: Array, t0: Array, h: Array, u0: Array, s: Array) -> tuple[Array, Array]:
+    def evaluate(
+        self, data: Array, t0: Array, h: Array, u0: Array, s: Array
+    ) -> tuple[Array, Array]:
         """u and u', shape (T, states), at T fractions `s`.
 
         The other arguments lead with an axis of length T, or of length 1 for one subdomain.

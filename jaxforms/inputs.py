@@ -1,6 +1,8 @@
 """What users type, checked and converted to arrays."""
 
+import difflib
 import numbers
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
@@ -37,7 +39,9 @@ def as_array(value: Any, name: str) -> Array:
     try:
         array = namespace(value).array(value)
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{name} must be a number or a rectangular array, got {value!r}") from error
+        raise ValueError(
+            f"{name} must be a number or a rectangular array, got {value!r}"
+        ) from error
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} must hold numbers, got {value!r}")
     is_complex = array.dtype.kind == "c"
@@ -150,3 +154,14 @@ def like_state(value: Any, state: Tree, name: str, *, broadcast: bool = False) -
         single = array.reshape(()) if array.size == 1 else array
         shaped.append(namespace(array).broadcast_to(single, leaf.shape))
     return tree.unflatten(shaped)
+
+
+def refuse_unknown(
+    names: Iterable[str], known: Sequence[str], what: str, error: type[Exception] = TypeError
+) -> None:
+    for name in names:
+        if name not in known:
+            guess = "".join(
+                f"did you mean {x!r}? " for x in difflib.get_close_matches(name, known, 1)
+            )
+            raise error(f"unknown {what} {name!r}: {guess}Choose from {', '.join(known)}")

@@ -137,5 +137,9 @@ class Uniform:
 
     def start(self) -> Start:
         seed = self.seed
-        seed = seed.astype(np.uint32) if is_traced(seed) else np.uint32(as_count(seed, "seed", 0, 2**32 - 1))
+        seed = (
+            seed.astype(np.uint32)
+            if is_traced(seed)
+            else np.uint32(as_count(seed, "seed", 0, 2**32 - 1))
+        )
         return Start(as_real(self.low, "low"), as_real(self.high, "high"), seed)

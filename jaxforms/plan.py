@@ -1,6 +1,6 @@
 """The options of a solve, checked and completed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -38,6 +38,12 @@ class Plan:
     def adaptive(self) -> bool:
         return self.subdomains is None
 
+    def with_outputs(self, t_eval: Any) -> "Plan":
+        if t_eval is None:
+            return self
+        t_eval = as_reals(t_eval, "t_eval")
+        return replace(self, t_eval=t_eval, t_sorted=namespace(t_eval).sort(t_eval.ravel()))
+
 
 def make_plan(
     system: System,
@@ -63,7 +69,9 @@ def make_plan(
     adaptive = subdomains is None
     checked = adaptive or rtol is not None or atol is not None
     if not adaptive and max_length is not None:
-        raise ValueError("max_length limits adaptive subdomains: leave out either it or `subdomains`")
+        raise ValueError(
+            "max_length limits adaptive subdomains: leave out either it or `subdomains`"
+        )
     if not system.explicit and system.size > MOST_STATES:
         raise ValueError(
             f"an ImplicitODE needs dense Jacobians, so it may have at most {MOST_STATES:,} real "
@@ -71,18 +79,22 @@ def make_plan(
         )
     points = None if points is None else as_count(points, "points", 2)
     count, edges = (None, None) if adaptive else _partition(system, subdomains)
-    t_eval = None if t_eval is None else _output_times(system, t_eval)
-    return Plan(
+    plan = Plan(
         method=trainer.set_up(Request(form, points, init, system.size, adaptive, checked)),
-        tolerance=Tolerance(_rtol(rtol, trainer, checked), _atol(system, atol)),
-        max_length=as_real(np.inf if max_length is None else max_length, "max_length", positive=True, finite=False),
+        tolerance=Tolerance(_rtol(rtol, trainer, checked), absolute_tolerance(system, atol)),
+        max_length=as_real(
+            np.inf if max_length is None else max_length, "max_length", positive=True, finite=False
+        ),
         edges=edges,
-        t_eval=t_eval,
-        t_sorted=None if t_eval is None else namespace(t_eval).sort(t_eval.ravel()),
+        t_eval=None,
+        t_sorted=None,
         subdomains=count,
         checked=checked,
         trainer=type(trainer).__name__,
-    )
+    ).with_outputs(t_eval)
+    if t_eval is not None:
+        require_within(plan.t_eval, system.t0, system.t1, "t_eval")
+    return plan
 
 
 def _rtol(rtol: Any, trainer: Trainer, checked: bool) -> Array:
@@ -94,16 +106,22 @@ def _rtol(rtol: Any, trainer: Trainer, checked: bool) -> Array:
             f"{type(trainer).__name__} has no default accuracy: give either `subdomains` (as the "
             "paper does, for example subdomains=100) or `rtol`"
         )
-    rtol = as_real(rtol, "rtol")
-    if not is_traced(rtol) and not 0.99 * tightest_rtol() <= rtol < 1:
+    return relative_tolerance(as_real(rtol, "rtol"))
+
+
+def relative_tolerance(rtol: Array) -> Array:
+    """Each `rtol` as it is used. A traced one that cannot be met becomes NaN, and so a status."""
+    xp, usable = namespace(rtol), (rtol >= 0.99 * tightest_rtol()) & (rtol < 1)
+    if not is_traced(rtol) and not usable.all():
         raise ValueError(
             f"rtol must be below 1, and at least {tightest_rtol():g}, which is what the precision "
-            f"of {real_dtype()} can meet; got {rtol}"
+            f"of {real_dtype()} can meet; got {rtol[~usable][0]}"
         )
-    return namespace(rtol).minimum(rtol, LOOSEST_RTOL)
+    return xp.where(usable, xp.minimum(rtol, LOOSEST_RTOL), np.nan)
 
 
-def _atol(system: System, atol: Any) -> Array:
+def absolute_tolerance(system: System, atol: Any) -> Array:
+    """One entry for each real state."""
     packing = system.signature.state
     if atol is None:
         return np.zeros(packing.size, real_dtype())
@@ -114,7 +132,9 @@ def _atol(system: System, atol: Any) -> Array:
         shaped = (like_state(atol, state[0], "atol", broadcast=True),) * 2
     else:
         shaped = like_state(atol, state, "atol", broadcast=True)
-    both_parts = jax.tree.map(lambda x, like: x * (1 + 1j) if like.dtype.kind == "c" else x, shaped, state)
+    both_parts = jax.tree.map(
+        lambda x, like: x * (1 + 1j) if like.dtype.kind == "c" else x, shaped, state
+    )
     flat = as_reals(packing.pack(both_parts), "atol")
     if not is_traced(flat) and (flat < 0).any():
         raise ValueError(f"atol must not be negative, got {atol}")
@@ -126,7 +146,9 @@ def _partition(system: System, subdomains: Any) -> tuple[int, Array | None]:
         return as_count(subdomains, "subdomains", 1, MOST_FIXED_SUBDOMAINS), None
     edges = as_reals(subdomains, "subdomains")
     if edges.ndim != 1 or len(edges) < 2:
-        raise ValueError(f"subdomains must be a count or at least two edges, got shape {edges.shape}")
+        raise ValueError(
+            f"subdomains must be a count or at least two edges, got shape {edges.shape}"
+        )
     if not is_traced(edges, system.t0, system.t1):
         t0, t1 = system.t0, system.t1
         if (np.diff(edges) * (1 if t1 >= t0 else -1) <= 0).any():
@@ -140,12 +162,6 @@ def _partition(system: System, subdomains: Any) -> tuple[int, Array | None]:
                 f"run from {edges[0]} to {edges[-1]}"
             )
     return len(edges) - 1, edges
-
-
-def _output_times(system: System, t_eval: Any) -> Array:
-    t_eval = as_reals(t_eval, "t_eval")
-    require_within(t_eval, system.t0, system.t1, "t_eval")
-    return t_eval
 
 
 def time_slack(t0: Array, t1: Array) -> Array:

@@ -10,7 +10,15 @@ import numpy as np
 from jaxforms.arrays import Array, Tree, is_traced
 from jaxforms.events import Event, Jump, require_function
 from jaxforms.flatten import Frame, Source, flatten, split_args
-from jaxforms.inputs import as_args, as_real, as_state, as_times, like_state, require_finite
+from jaxforms.inputs import (
+    as_args,
+    as_real,
+    as_state,
+    as_times,
+    like_state,
+    refuse_unknown,
+    require_finite,
+)
 from jaxforms.packing import Packing
 from jaxforms.system import Functions, Signature, System
 
@@ -68,7 +76,9 @@ class Problem:
             du0=du0,
             breakpoints=as_times(() if breakpoints is None else breakpoints, "breakpoints"),
             _jump_times=tuple(jump.times for jump in jumps),
-            _source=Source(equation, self._explicit, self._second_order, invariants, events, resets),
+            _source=Source(
+                equation, self._explicit, self._second_order, invariants, events, resets
+            ),
         )
         args = as_args(args)
         if template is not None:
@@ -79,7 +89,9 @@ class Problem:
                 return
         functions, signature, whole_numbers = flatten(self._source, self._state, args)
         numbers, frame = split_args(args, whole_numbers)
-        vars(self).update(_functions=functions, _signature=signature, _numbers=numbers, _frame=frame)
+        vars(self).update(
+            _functions=functions, _signature=signature, _numbers=numbers, _frame=frame
+        )
 
     def _outline(self) -> Any:
         """All that the traces depend on."""
@@ -88,6 +100,11 @@ class Problem:
     @property
     def args(self) -> tuple[Any, ...]:
         return self._frame.fill(self._numbers)
+
+    @property
+    def has_static_integers(self) -> bool:
+        """Whether the integers in `args` serve as indices or shapes, and so stay integers."""
+        return self._frame.whole_numbers
 
     @property
     def _state(self) -> Tree:
@@ -125,8 +142,7 @@ class Problem:
         names = ["t_span", "u0", "du0", "args", "breakpoints", "jumps", "events", "invariants"]
         fields = {self._function_name: self._source.equation} | {n: getattr(self, n) for n in names}
         allowed = [n for n in fields if n != "du0" or self._second_order or not self._explicit]
-        if unknown := sorted(changes.keys() - set(allowed)):
-            raise TypeError(f"unknown field {unknown[0]!r}: choose from {', '.join(allowed)}")
+        refuse_unknown(changes, allowed, "field")
         new = object.__new__(type(self))
         template = None if self._function_name in changes else self
         new._define(*(fields | changes).values(), template=template)  # type: ignore[misc]

@@ -41,6 +41,7 @@ class Head(NamedTuple):
     t0: Array
     t1: Array
     end: Array  # elapsed time reached
+    u_start: Array  # after any correction
     u_end: Array
     status: Array
     rows: Array  # in use
@@ -49,6 +50,7 @@ class Head(NamedTuple):
     rejected: Array
     iterations: Array
     jacobians: Array
+    cost: Array  # summed over the subdomains
     corrected: Array  # the start was made consistent
     rtol: Array
     atol: Array
@@ -70,6 +72,19 @@ class Record(NamedTuple):
     rows: Array | None  # None with t_eval
     crossings: Array | None  # None without events
     u_eval: Array | None  # shape (times, states)
+
+    def only_member(self) -> "Record":
+        """A block of one member, without the member axis."""
+        u_eval = None if self.u_eval is None else self.u_eval[0]
+        return self._replace(head=self.head[0], u_eval=u_eval)
+
+
+def interleave(pieces: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray | None:
+    """The entries of several pieces, member by member. A piece is (owner of each, entries)."""
+    if len(pieces) <= 1:
+        return pieces[0][1] if pieces else None
+    owners, entries = map(np.concatenate, zip(*pieces, strict=True))
+    return entries[np.argsort(owners, kind="stable")]
 
 
 @dataclass(frozen=True)
@@ -95,9 +110,12 @@ class Description:
 
     @cached_property
     def head(self) -> Packing:
-        return _packing(Head, u_end=(self.signature.state.size,), atol=(self.signature.state.size,))
+        state = (self.signature.state.size,)
+        return _packing(Head, u_start=state, u_end=state, atol=state)
 
 
 def _packing(kind: Any, **shapes: tuple[int, ...]) -> Packing:
     dtype: np.dtype = real_dtype()
-    return Packing.of(kind(*(jax.ShapeDtypeStruct(shapes.get(name, ()), dtype) for name in kind._fields)))
+    return Packing.of(
+        kind(*(jax.ShapeDtypeStruct(shapes.get(name, ()), dtype) for name in kind._fields))
+    )

@@ -22,7 +22,9 @@ class Clock(NamedTuple):
     def inside(self, elapsed: Array) -> Array:
         """`time`, kept strictly between the breakpoints, so `<` and `<=` in f give the same."""
         t = self.time(elapsed)
-        return lax.stop_gradient(jnp.clip(t, self.earliest, self.latest)) + (t - lax.stop_gradient(t))
+        return lax.stop_gradient(jnp.clip(t, self.earliest, self.latest)) + (
+            t - lax.stop_gradient(t)
+        )
 
 
 class Subdomain(NamedTuple):

@@ -11,6 +11,8 @@ from jaxforms.arrays import Tree, is_traced
 from jaxforms.record import Description
 from jaxforms.status import Status
 
+UNCHECKED = "none: a fixed partition promises no tolerance (see estimate_error)"
+
 Table = tuple[str, dict[str, str]]  # a title, and labelled lines
 
 
@@ -82,7 +84,7 @@ def method(description: Description) -> str:
 
 def tolerance(description: Description, head: Any) -> str:
     if not description.checked:
-        return "none: a fixed partition promises no tolerance (see estimate_error)"
+        return UNCHECKED
     atol = f", atol {head.atol.max():.3g}" if head.atol.any() else ""
     return f"rtol {head.rtol.max():.3g}{atol}"
 

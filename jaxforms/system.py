@@ -102,7 +102,9 @@ class System:
         def inner(varied: dict[int, Array], u: Array, du: Array) -> Array:
             equation, args = tree.unflatten([varied.get(i, x) for i, x in enumerate(leaves)])
             functions = self.functions._replace(equation=equation)
-            return replace(self, functions=functions, args=args, probes=self.probes[:-1]).G(t, u, du)
+            return replace(self, functions=functions, args=args, probes=self.probes[:-1]).G(
+                t, u, du
+            )
 
         (u, v), (du, dv) = jnp.split(u, 2), jnp.split(du, 2)
         varied = {i: leaves[i] for i in direction}

@@ -59,6 +59,9 @@ class Program:
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Program) and self._key == other._key)
 
+    def __repr__(self) -> str:
+        return f"Program{self._key}"
+
     def reads(self, position: int) -> bool:
         """Whether the input at `position` is used at all."""
         slot = ("input", position)
@@ -82,7 +85,9 @@ class Traced:
         groups = {"const": self.consts, "scalar": scalars, "fixed": self.program.fixed}
         return {(kind, i): x for kind, values in groups.items() for i, x in enumerate(values)}
 
-    def _finish(self, known: dict[Slot, Array], steps: Sequence[Step], args: Tree, bind: Bind) -> Tree:
+    def _finish(
+        self, known: dict[Slot, Array], steps: Sequence[Step], args: Tree, bind: Bind
+    ) -> Tree:
         values = known | {("input", i): x for i, x in enumerate(jax.tree.leaves(args))}
         for step in steps:
             _apply(step, values, bind)

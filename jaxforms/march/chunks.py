@@ -40,8 +40,7 @@ class Layout(NamedTuple):
 def march_in_chunks(job: Job, report: Report) -> Record:
     leaves, tree = jax.tree.flatten(job)
     runner = _runner(tree, tuple((x.shape, x.dtype) for x in leaves), None)
-    head, rows, crossings, u_eval = runner.run(leaves, 1, report)
-    return Record(head[0], rows, crossings, None if u_eval is None else u_eval[0])
+    return runner.run(leaves, 1, report).only_member()
 
 
 def block_runner(job: Job, layout: Layout) -> "Runner":
@@ -109,7 +108,9 @@ class Runner:
             report(self._done(head))
         heads = heads[:, :-1].copy()
         head = description.head.unpack(heads)
-        head.rows[:], head.crossings[:] = (sum(n for n, _ in x) for x in (rows, crossings))
+        if before is not None:
+            for counts, pieces in (head.rows, rows), (head.crossings, crossings):
+                counts[:] = sum(np.bincount(owners, minlength=count) for owners, _ in pieces)
         return Record(heads, interleave(rows), interleave(crossings), u_eval)
 
     def _of_members(self, array: Array, count: int, ndim: int) -> np.ndarray:
@@ -157,7 +158,8 @@ def _on_devices(function: Any, axes: Any, layout: Layout) -> Any:
 
 
 def _in_use(buffers: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return counts.copy(), buffers[np.arange(buffers.shape[1]) < counts[:, None]]
+    owners, slots = np.nonzero(np.arange(buffers.shape[1]) < counts[:, None])
+    return owners, buffers[owners, slots]
 
 
 def _is_float(leaf: Any) -> bool:

@@ -37,7 +37,9 @@ def _generic_slope(u: Array, du: Array, span: Array) -> Array:
     return _generic(du, 1, 0.1, jnp.where(u == 0, 1, jnp.abs(u)) * _reciprocal(span))
 
 
-def algebraic_projector(system: System, t: Array, u: Array, du: Array, span: Array) -> tuple[Array, Array]:
+def algebraic_projector(
+    system: System, t: Array, u: Array, du: Array, span: Array
+) -> tuple[Array, Array]:
     """The projector Q onto the directions of u whose slope the equation does not hold."""
     M = jax.jacfwd(system.G, 2)(t, u, _generic_slope(u, du, span))
     return null_projector(M, jnp.abs(M))
@@ -66,7 +68,9 @@ class _Search(NamedTuple):
     damping: Array
 
 
-def make_consistent(system: System, t: Array, u: Array, du: Array, span: Array) -> tuple[Array, Array, Array]:
+def make_consistent(
+    system: System, t: Array, u: Array, du: Array, span: Array
+) -> tuple[Array, Array, Array]:
     """u, du and a status, with G = 0. Only algebraic directions of `u` move."""
     # A rank that differs nearby marks a singular point, not an algebraic variable.
     nearby = jnp.stack([u, _generic(u, 2, 1e-3, 1.0)]), jnp.stack([t, t + 1e-6 * span])
@@ -100,8 +104,16 @@ def make_consistent(system: System, t: Array, u: Array, du: Array, span: Array) 
         stuck = ~jnp.isfinite(step)
         moves = ~stuck & (step > 4 * epsilon())
         return _Search(
-            jnp.where(moves, old.u - damping * Q @ x, jnp.where(stuck, old.u + Q @ (_generic(old.u, 3, 0.1, 1.0) - old.u), old.u)),
-            jnp.where(moves, old.du - damping * P @ x, jnp.where(stuck, _generic_slope(old.u, old.du, span), old.du)),
+            jnp.where(
+                moves,
+                old.u - damping * Q @ x,
+                jnp.where(stuck, old.u + Q @ (_generic(old.u, 3, 0.1, 1.0) - old.u), old.u),
+            ),
+            jnp.where(
+                moves,
+                old.du - damping * P @ x,
+                jnp.where(stuck, _generic_slope(old.u, old.du, span), old.du),
+            ),
             old.count + jnp.where(stuck, 100, 1),
             jnp.where(stuck, jnp.inf, step),
             damping,
@@ -111,11 +123,26 @@ def make_consistent(system: System, t: Array, u: Array, du: Array, span: Array) 
     search = _Search(u, du, jnp.int32(0), one, one)
     found = lax.while_loop(lambda s: (s.step > 1e3 * epsilon()) & (s.count < 300), improve, search)
     converged = found.step <= 1e3 * epsilon()
-    at = jnp.where(converged, found.u, u), _generic_slope(u, jnp.where(converged, found.du, du), span)
+    at = (
+        jnp.where(converged, found.u, u),
+        _generic_slope(u, jnp.where(converged, found.du, du), span),
+    )
     index = _index(*system.jacobians(t, *at))
     status = jnp.select(
-        [~jnp.isfinite(G(u, du)).all() & ~converged, ~is_regular, index == 2, index > 2, ~converged],
-        [Status.NON_FINITE, Status.INCONSISTENT_START, Status.INDEX_2, Status.INDEX_3, Status.INCONSISTENT_START],
+        [
+            ~jnp.isfinite(G(u, du)).all() & ~converged,
+            ~is_regular,
+            index == 2,
+            index > 2,
+            ~converged,
+        ],
+        [
+            Status.NON_FINITE,
+            Status.INCONSISTENT_START,
+            Status.INDEX_2,
+            Status.INDEX_3,
+            Status.INCONSISTENT_START,
+        ],
         RUNNING,
     )
     return jnp.where(status == RUNNING, found.u, u), found.du, status.astype(jnp.int32)

@@ -22,7 +22,9 @@ def shortest(elapsed: Array) -> Array:
     return 4 * epsilon() * elapsed + tiny()
 
 
-def first_length(u: Array, du: Array, tolerance: Tolerance, span: Array, elapsed: Array, before: Array) -> Array:
+def first_length(
+    u: Array, du: Array, tolerance: Tolerance, span: Array, elapsed: Array, before: Array
+) -> Array:
     """The time in which the fastest component changes by half its size. It has no unit of its own."""
     size = jnp.abs(u) + tolerance.atol / tolerance.rtol
     time = jnp.min(jnp.where((size > 0) & (du != 0), size / jnp.abs(du), jnp.inf))
@@ -44,7 +46,9 @@ def adapt(old: Control, length: Array, trial: Trial, accepted: Array, order: int
     asked = jnp.maximum(trial.error, 1e-12) ** (-1 / order)
     trend = length / old.last_length * asked / old.last_factor
     factor = SAFETY * asked * jnp.where(accepted & (old.last_length > 0), jnp.minimum(trend, 1), 1)
-    factor = jnp.where(trial.converged, jnp.minimum(factor, trial.growth), trial.growth / (1 + old.failures))
+    factor = jnp.where(
+        trial.converged, jnp.minimum(factor, trial.growth), trial.growth / (1 + old.failures)
+    )
     most = jnp.where(accepted, jnp.where(old.failures > 0, 1, MOST_FACTOR), SAFETY)
     proposed = length * jnp.clip(jnp.nan_to_num(factor), LEAST_FACTOR, most)
     # A subdomain that a stop cut short is no reason to stay short.

@@ -60,7 +60,9 @@ def search(
     kinds = system.signature.events
     direction = np.array([kind.direction for kind in kinds])
     resets = system.functions.event_resets
-    cuts = np.array([kind.terminal or reset is not None for kind, reset in zip(kinds, resets, strict=True)])
+    cuts = np.array(
+        [kind.terminal or reset is not None for kind, reset in zip(kinds, resets, strict=True)]
+    )
     fractions = np.linspace(0, 1, INTERVALS + 1, dtype=real_dtype())
     finest = 50 * epsilon()
 
@@ -131,7 +133,9 @@ def search(
             blur=jnp.where(found & ~settled & (blur > 0), blur, jnp.inf),
             hiding=old.hiding | returned,
             fired=fired & is_cut,
-            lead=jnp.where(is_cut, jnp.argmin(jnp.where(cuts, roots, jnp.inf)), -1).astype(jnp.int32),
+            lead=jnp.where(is_cut, jnp.argmin(jnp.where(cuts, roots, jnp.inf)), -1).astype(
+                jnp.int32
+            ),
             slope=rise[j] / step,
             chattering=chattering,
             finite=found | ~jnp.isnan(g).any(),

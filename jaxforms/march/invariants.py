@@ -28,7 +28,9 @@ def project(system: System, u: Array, targets: Array, scale: Array) -> tuple[Arr
     for normal in normals:
         free = normal
         for earlier in moves * 2:
-            free = free - earlier * (earlier * free).sum() / jnp.maximum((earlier**2).sum(), epsilon())
+            free = free - earlier * (earlier * free).sum() / jnp.maximum(
+                (earlier**2).sum(), epsilon()
+            )
         square = (free**2).sum()
         moves.append(jnp.where(square > epsilon() ** 0.75, free / square, 0))
 
@@ -47,6 +49,8 @@ def project(system: System, u: Array, targets: Array, scale: Array) -> tuple[Arr
         return count + 1, state, defects(state)
 
     first = defects(state)
-    _, state, _ = lax.while_loop(lambda c: (c[0] < 8) & jnp.any(c[2] != 0), correct, (0, state, first))
+    _, state, _ = lax.while_loop(
+        lambda c: (c[0] < 8) & jnp.any(c[2] != 0), correct, (0, state, first)
+    )
     drift = jnp.max(jnp.abs(first) / jnp.maximum(total(jnp.abs(normals), 1), 1))
     return jnp.concatenate([state, u[system.size :]]), drift

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxforms.arrays import Array, epsilon, tiny
+from jaxforms.batching import runs_in_turn
 from jaxforms.plan import Plan, time_slack
 from jaxforms.record import Description
 from jaxforms.subdomain import Clock
 from jaxforms.system import System
-from jaxforms.tolerance import tightest_rtol
 
 # What happens at a stop. The k-th Jump is JUMP + k.
 EDGE, END, BREAKPOINT, JUMP = range(4)
@@ -51,13 +51,20 @@ class Job:
         known = [times for times in (system.breakpoints, *system.jump_times) if times is not None]
         return (self.plan.subdomains or 1) + sum(times.shape[-1] for times in known)
 
+    @property
+    def in_turn(self) -> bool:
+        """Whether the members of a batch are best run one after the other."""
+        return runs_in_turn() and not self.plan.method.lockstep
+
     def is_valid(self) -> Array:
         """The checks that traced values escaped when the problem and the plan were made."""
         system, plan = self.system, self.plan
-        numbers = jax.tree.leaves((system.t0, system.t1, system.u0, system.breakpoints, system.jump_times))
+        numbers = jax.tree.leaves(
+            (system.t0, system.t1, system.u0, system.breakpoints, system.jump_times)
+        )
         checks = [jnp.isfinite(x).all() for x in numbers]
         rtol, atol = plan.tolerance
-        checks += [rtol >= 0.99 * tightest_rtol() * (1e-2 if plan.trainer == "reference" else 1), (atol >= 0).all(), plan.max_length > 0]
+        checks += [rtol > 0, (atol >= 0).all(), plan.max_length > 0]
         if plan.edges is not None:
             ends = jnp.abs(plan.edges[np.array([0, -1])] - jnp.stack([system.t0, system.t1]))
             checks.append((ends <= time_slack(system.t0, system.t1)).all())
@@ -92,7 +99,9 @@ def find_stops(job: Job) -> Stops:
     else:
         inner = direction * (plan.edges[1:-1] - t0)
     groups = [(t0 + direction * inner, inner, EDGE)]
-    known = [(system.breakpoints, BREAKPOINT)] + [(t, JUMP + k) for k, t in enumerate(system.jump_times)]
+    known = [(system.breakpoints, BREAKPOINT)] + [
+        (t, JUMP + k) for k, t in enumerate(system.jump_times)
+    ]
     groups += [(t, direction * (t - t0), kind) for t, kind in known if t is not None]
     groups.append((t1[None], span[None], END))
     times, elapsed = (jnp.concatenate([group[k] for group in groups]) for k in range(2))
@@ -104,7 +113,15 @@ def find_stops(job: Job) -> Stops:
         elapsed += jax.lax.stop_gradient(jnp.clip(elapsed, 0, span) - elapsed)
         order = jnp.argsort(jnp.where(inside, elapsed, jnp.inf), stable=True)
         times, elapsed, kind = times[order], elapsed[order], kind[order]
-    return Stops(t0, direction, span, elapsed, times, kind, *_windows(*jax.lax.stop_gradient((t0, t1, direction, times))))
+    return Stops(
+        t0,
+        direction,
+        span,
+        elapsed,
+        times,
+        kind,
+        *_windows(*jax.lax.stop_gradient((t0, t1, direction, times))),
+    )
 
 
 def _windows(t0: Array, t1: Array, direction: Array, times: Array) -> tuple[Array, Array]:
@@ -116,5 +133,7 @@ def _windows(t0: Array, t1: Array, direction: Array, times: Array) -> tuple[Arra
 
     low = jnp.append(first, (x + margin(x))[:-1])
     high = jnp.maximum(x - margin(x), low)
-    low, high = (direction * jnp.maximum(jnp.minimum(y, last - margin(last)), first) for y in (low, high))
+    low, high = (
+        direction * jnp.maximum(jnp.minimum(y, last - margin(last)), first) for y in (low, high)
+    )
     return jnp.minimum(low, high), jnp.maximum(low, high)

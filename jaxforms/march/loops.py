@@ -22,7 +22,10 @@ def march(job: Job, stops: Stops, room: Room, state: State, fuel: Array) -> Carr
     book, outputs = empty_book(job, room, fuel), None
     if job.plan.t_sorted is not None and not room.taped:
         elapsed = stops.direction * (job.plan.t_sorted - stops.origin)
-        outputs = jnp.append(jnp.where(stops.direction > 0, jnp.maximum(elapsed, 0), jnp.maximum(elapsed, 0)[::-1]), jnp.inf)
+        outputs = jnp.append(
+            jnp.where(stops.direction > 0, jnp.maximum(elapsed, 0), jnp.maximum(elapsed, 0)[::-1]),
+            jnp.inf,
+        )
         book = book._replace(next_output=next_output(outputs, state.elapsed))
     if not job.system.restarts:
         # Outside the loop, which a call to LAPACK would keep from being one kernel.
@@ -43,14 +46,16 @@ def march(job: Job, stops: Stops, room: Room, state: State, fuel: Array) -> Carr
         return run((state, book), None)
     # One pass for each subdomain; the inner loop repeats only for retries and events.
     passes = job.stop_count if outputs is not None else min(job.stop_count, room.rows)
-    return lax.scan(lambda carry, _: (run(carry, carry[0].stop), None), (state, book), length=passes)[0]
+    return lax.scan(
+        lambda carry, _: (run(carry, carry[0].stop), None), (state, book), length=passes
+    )[0]
 
 
 def head_of(job: Job, state: State, book: Book) -> Head:
     system, method = job.system, job.plan.method
     return Head(
-        system.t0, system.t1, state.elapsed, state.u[: system.size], state.status, book.kept,
-        book.logged, *state.counts, state.corrected, *job.plan.tolerance,
+        system.t0, system.t1, state.elapsed, state.u_start, state.u[: system.size],
+        state.status, book.kept, book.logged, *state.counts, state.corrected, *job.plan.tolerance,
         getattr(method, "all_epochs", 0),
     )  # fmt: skip
 
@@ -68,4 +73,9 @@ def record_of(job: Job, head: Head, rows: Array, log: Array | None) -> Record:
     description, t_eval = job.description, job.plan.t_eval
     if t_eval is None:
         return Record(description.head.pack(head), rows, log, None)
-    return Record(description.head.pack(head), None, log, curve.evaluate(description, head, rows, t_eval.ravel()))
+    return Record(
+        description.head.pack(head),
+        None,
+        log,
+        curve.evaluate(description, head, rows, t_eval.ravel()),
+    )

@@ -54,9 +54,13 @@ def _jvp(primals: Leaves, tangents: Leaves, *, rules: _Rules) -> tuple[Leaves, L
     return rules.jvp(primals, {i: t for i, t in enumerate(tangents) if type(t) is not ad.Zero})
 
 
-def _batch(leaves: Leaves, dims: Sequence[int | None], *, rules: _Rules) -> tuple[Leaves, list[int]]:
+def _batch(
+    leaves: Leaves, dims: Sequence[int | None], *, rules: _Rules
+) -> tuple[Leaves, list[int]]:
     axes = [None if dim is None else 0 for dim in dims]
-    leaves = [x if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in zip(leaves, dims, strict=True)]
+    leaves = [
+        x if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in zip(leaves, dims, strict=True)
+    ]
     size = len(leaves[axes.index(0)])
 
     def jvp(leaves: Leaves, tangents: Tangents) -> tuple[Leaves, Leaves]:
@@ -74,7 +78,9 @@ def _run(*leaves: Array, rules: _Rules) -> Leaves:
 _march_p = Primitive("march")
 _march_p.multiple_results = True
 _march_p.def_impl(_run)
-_march_p.def_abstract_eval(lambda *_, rules: [jax.core.ShapedArray(s.shape, s.dtype) for s in rules.shapes])
+_march_p.def_abstract_eval(
+    lambda *_, rules: [jax.core.ShapedArray(s.shape, s.dtype) for s in rules.shapes]
+)
 mlir.register_lowering(_march_p, mlir.lower_fun(_run, multiple_results=True))
 ad.primitive_jvps[_march_p] = _jvp
 batching.primitive_batchers[_march_p] = _batch

@@ -63,11 +63,19 @@ def stages(given: Given, x: Unknowns, tape: Tape) -> list[Stage]:
         sub, K = subdomain(stops, x), slopes(x["data"])
 
         def solve(b: Array) -> Array:
-            return method.solve_linearised(job.system, sub, K, tape.stiff > 0, job.plan.tolerance.rtol, b)  # type: ignore[attr-defined]
+            return method.solve_linearised(
+                job.system, sub, K, tape.stiff > 0, job.plan.tolerance.rtol, b
+            )  # type: ignore[attr-defined]
 
         if not explicit:
-            sub = sub._replace(length=jnp.where(is_empty, 1e-9 * stops.span + (stops.span == 0), sub.length))
-        change = solve(b["data"]) if explicit else jnp.where(is_empty, b["data"], solve(jnp.where(is_empty, 0, b["data"])))
+            sub = sub._replace(
+                length=jnp.where(is_empty, 1e-9 * stops.span + (stops.span == 0), sub.length)
+            )
+        change = (
+            solve(b["data"])
+            if explicit
+            else jnp.where(is_empty, b["data"], solve(jnp.where(is_empty, 0, b["data"])))
+        )
         return {"data": product(change, scheme.to_legendre)}
 
     def state_at_end(stops: Stops, x: Unknowns) -> Array:
@@ -75,26 +83,35 @@ def stages(given: Given, x: Unknowns, tape: Tape) -> list[Stage]:
         if not job.system.signature.events:
             return collocation.values(scheme, sub, slopes(x["data"]))[:, -1]
         s = jnp.where(is_empty, 1, (x["end"] - sub.start) / jnp.where(is_empty, 1, sub.length))
-        return method.ansatz.evaluate(x["data"][None], sub.t0, sub.h[None], sub.u0[None], s[None])[0][0]
+        return method.ansatz.evaluate(x["data"][None], sub.t0, sub.h[None], sub.u0[None], s[None])[
+            0
+        ][0]
 
     def finish(given: Given, before: Before, x: Unknowns) -> Unknowns:
         (job, stops), whole = given, x["end"] - x["start"] - x["length"]
         if not job.system.signature.events:
             return {"end": whole}
         is_event = tape.lead >= 0
-        system, t, u = live(is_event, (job.system, stops.clock(stop).time(x["end"]), state_at_end(stops, x)))
+        system, t, u = live(
+            is_event, (job.system, stops.clock(stop).time(x["end"]), state_at_end(stops, x))
+        )
         g = system.events(t, u)[tape.lead.astype(int)]
         return {"end": jnp.where(is_event, g, jnp.where(tape.arrived > 0, whole, x["end"]))}
 
     def solve_finish(b: Unknowns) -> Unknowns:
-        slope = jax.jacfwd(lambda end: finish(given, (None, None), x | {"end": end})["end"])(x["end"])
+        slope = jax.jacfwd(lambda end: finish(given, (None, None), x | {"end": end})["end"])(
+            x["end"]
+        )
         return {"end": b["end"] / slope}
 
     def hand_over(given: Given, before: Before, x: Unknowns) -> Unknowns:
         job, stops = given
         kind = jnp.where(tape.arrived > 0, stops.kind[stop], -1)
         t = jnp.where(tape.arrived > 0, stops.time[stop], stops.clock(stop).time(x["end"]))
-        return {"u_next": x["u_next"] - after_resets(job.system, t, state_at_end(stops, x), tape.fired > 0, kind)}
+        return {
+            "u_next": x["u_next"]
+            - after_resets(job.system, t, state_at_end(stops, x), tape.fired > 0, kind)
+        }
 
     def same(b: Unknowns) -> Unknowns:
         return b
@@ -120,8 +137,13 @@ def _consistent_start(given: Given, x: Unknowns, stop: Array, fresh: Array) -> S
     P = jnp.eye(n) - Q
 
     def residual(given: Given, before: Before, x: Unknowns) -> Unknowns:
-        system, t, u, du = live(fresh, (given[0].system, given[1].clock(stop).inside(x["start"]), x["u0"], x["du0"]))
-        return {"u0": P @ (x["u0"] - before[1]) + Q @ x["du0"], "du0": jnp.where(fresh, system.G(t, u, du), x["du0"])}
+        system, t, u, du = live(
+            fresh, (given[0].system, given[1].clock(stop).inside(x["start"]), x["u0"], x["du0"])
+        )
+        return {
+            "u0": P @ (x["u0"] - before[1]) + Q @ x["du0"],
+            "du0": jnp.where(fresh, system.G(t, u, du), x["du0"]),
+        }
 
     def invert() -> tuple[Array, Array]:
         M, J = system.jacobians(t, at["u0"], at["du0"])

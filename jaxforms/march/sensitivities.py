@@ -19,7 +19,6 @@ from jaxforms.march.opaque import Tangents
 from jaxforms.march.replay import Before, Given, Unknowns, stages
 from jaxforms.march.state import Tape, tape_packing
 from jaxforms.record import Row
-from jaxforms.system import live
 
 
 class Chain(NamedTuple):
@@ -29,6 +28,7 @@ class Chain(NamedTuple):
 
 def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) -> Chain:
     """The tangent of the first `count` subdomains, for tangents of the leaves of `given`."""
+    given = jax.tree.map(jnp.asarray, given)
     leaves, tree = jax.tree.flatten(given)
     parameters = {i: leaves[i] for i in tangents}
     row_packing, tape_layout = given[0].description.row, tape_packing(given[0])
@@ -40,7 +40,9 @@ def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) 
     def unknowns(link: Chain) -> Unknowns:
         row, tape = row_packing.unpack(link.rows), tape_layout.unpack(link.tape)
         values = row._asdict() | tape._asdict()
-        return {name: values[name] for name in ("start", "length", "u0", "du0", "data", "end", "u_next")}
+        return {
+            name: values[name] for name in ("start", "length", "u0", "du0", "data", "end", "u_next")
+        }
 
     def as_link(x: Unknowns) -> Chain:
         row, tape = row_packing.zeros()._asdict(), tape_layout.zeros()._asdict()
@@ -50,7 +52,9 @@ def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) 
         )
 
     def link_at(chain: Chain, i: Array) -> Chain:
-        return jax.tree.map(lambda buffer: lax.dynamic_index_in_dim(buffer, i, keepdims=False), chain)
+        return jax.tree.map(
+            lambda buffer: lax.dynamic_index_in_dim(buffer, i, keepdims=False), chain
+        )
 
     def origin(parameters: Tangents) -> Before:
         return jnp.zeros(()), jnp.asarray(with_parameters(parameters)[0].system.u0)
@@ -62,13 +66,17 @@ def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) 
         x = unknowns(link_at(chain, jnp.maximum(i - 1, 0)))
         return select(i > 0, (x["end"], x["u_next"]), first)
 
-    def linearised(i: Array) -> list[tuple[Callable[..., Unknowns], Callable[[Unknowns], Unknowns]]]:
+    def linearised(
+        i: Array,
+    ) -> list[tuple[Callable[..., Unknowns], Callable[[Unknowns], Unknowns]]]:
         link = link_at(chain, i)
         x, before = unknowns(link), before_row(chain, origin(parameters), i)
         found = stages(given, x, lax.stop_gradient(tape_layout.unpack(link.tape)))
 
         def derivative(residual: Callable[..., Unknowns]) -> Callable[..., Unknowns]:
-            return jax.linearize(lambda p, *rest: residual(with_parameters(p), *rest), parameters, before, x)[1]
+            return jax.linearize(
+                lambda p, *rest: residual(with_parameters(p), *rest), parameters, before, x
+            )[1]
 
         return [(derivative(stage.residual), stage.solve) for stage in found]
 
@@ -88,15 +96,19 @@ def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) 
 
     def store(buffers: Chain, i: Array, link: Chain) -> Chain:
         link = select(i < count, link, jax.tree.map(jnp.zeros_like, link))
-        return jax.tree.map(lambda buffer, x: lax.dynamic_update_index_in_dim(buffer, x, i, 0), buffers, link)
+        return jax.tree.map(
+            lambda buffer, x: lax.dynamic_update_index_in_dim(buffer, x, i, 0), buffers, link
+        )
 
     def matvec(d: tuple[Tangents, Chain]) -> tuple[Tangents, Chain]:
         dp, dz = d
 
         def row(i: Array) -> Chain:
             used, i = i < count, jnp.minimum(i, jnp.maximum(count - 1, 0))
-            at = live(used, (dp, before_row(dz, origin_tangent(dp), i), unknowns(link_at(dz, i))))
-            link = as_link({k: v for derivative, _ in linearised(i) for k, v in derivative(*at).items()})
+            at = dp, before_row(dz, origin_tangent(dp), i), unknowns(link_at(dz, i))
+            link = as_link(
+                {k: v for derivative, _ in linearised(i) for k, v in derivative(*at).items()}
+            )
             return select(used, link, jax.tree.map(jnp.zeros_like, link))
 
         return dp, jax.vmap(row)(jnp.arange(len(chain.rows)))

@@ -21,6 +21,7 @@ class Counts(NamedTuple):
     rejected: Array
     iterations: Array
     jacobians: Array
+    cost: Array
 
 
 class State(NamedTuple):
@@ -34,6 +35,7 @@ class State(NamedTuple):
     due: Array  # `restart` must run first
     fresh: Array  # no subdomain was accepted since it ran
     corrected: Array
+    u_start: Array
     peak: Array
     invariants: Array
     control: Control
@@ -74,7 +76,9 @@ class Book(NamedTuple):
 def tape_packing(job: Job) -> Packing:
     n, events = job.system.size, len(job.system.signature.events)
     shapes = {"u_next": (n,), "du0": (0 if job.system.explicit else n,), "fired": (events,)}
-    return Packing.of(Tape(*(np.zeros(shapes.get(name, ()), real_dtype()) for name in Tape._fields)))
+    return Packing.of(
+        Tape(*(np.zeros(shapes.get(name, ()), real_dtype()) for name in Tape._fields))
+    )
 
 
 def tolerance_of(job: Job) -> Tolerance:
@@ -93,12 +97,13 @@ def initial_state(job: Job) -> State:
     return State(
         status=jnp.where(job.is_valid(), RUNNING, Status.INVALID_INPUT).astype(jnp.int32),
         elapsed=zero, u=u, du=du, stop=none, due=yes, fresh=yes, corrected=~yes,
+        u_start=u[: system.size],
         peak=jnp.zeros_like(u),
         invariants=jnp.zeros_like(jax.eval_shape(system.invariants, u)),
         control=Control(zero + jnp.inf, zero, zero, none),
         memory=job.plan.method.init(system),
         watch=Watch(jnp.zeros(events), jnp.zeros(events, bool)),
-        last_reset=zero, crowded=none, counts=Counts(none, none, zero, none),
+        last_reset=zero, crowded=none, counts=Counts(none, none, zero, none, zero),
     )  # fmt: skip
 
 
@@ -124,21 +129,27 @@ def restart(job: Job, stops: Stops, state: State) -> State:
         # A moved start, break or event disturbs the sensitivity in a direction not known here.
         size = jnp.tile(jnp.abs(u[:n]), system.copies) + jnp.abs(u)
         kick = scatter_of(u.shape, 4) * (np.arange(len(u)) >= n)
-        u += kick * jnp.where(size > 0, jnp.tile(jnp.maximum(jnp.abs(u[:n]), state.peak[:n]), system.copies), 1)
+        u += kick * jnp.where(
+            size > 0, jnp.tile(jnp.maximum(jnp.abs(u[:n]), state.peak[:n]), system.copies), 1
+        )
     if system.explicit:
         du = -system.G(t, u, jnp.zeros_like(u))
         status = jnp.where(jnp.isfinite(du + u).all(), RUNNING, Status.NON_FINITE).astype(jnp.int32)
     else:
         u, du, status = make_consistent(system, t, u, state.du, stops.span)
-    moved = jnp.abs(u - state.u) > tolerance.atol + jnp.maximum(tolerance.rtol * jnp.abs(u), epsilon() * jnp.abs(u[:n]).max())
+    moved = jnp.abs(u - state.u) > tolerance.atol + jnp.maximum(
+        tolerance.rtol * jnp.abs(u), epsilon() * jnp.abs(u[:n]).max()
+    )
     length = first_length(u, du, tolerance, stops.span, state.elapsed, state.control.length)
+    is_first = (state.elapsed == 0) & (state.stop == 0)
     return state._replace(
         status=status,
         u=u,
         du=du,
         due=jnp.bool(False),
         fresh=jnp.bool(True),
-        corrected=state.corrected | ((state.elapsed == 0) & moved[:n].any()),
+        corrected=jnp.where(is_first, moved[:n].any(), state.corrected),
+        u_start=jnp.where(is_first, u[:n], state.u_start),
         peak=jnp.maximum(state.peak, jnp.abs(u)),
         invariants=system.invariants(u),
         control=Control(length, jnp.zeros_like(length), jnp.zeros_like(length), jnp.int32(0)),

@@ -34,11 +34,15 @@ class Ending(NamedTuple):
     found: crossings.Search | None
 
 
-def advance(job: Job, stops: Stops, outputs: Array | None, state: State, book: Book) -> tuple[State, Book]:
+def advance(
+    job: Job, stops: Stops, outputs: Array | None, state: State, book: Book
+) -> tuple[State, Book]:
     """Try one subdomain. A member that has finished keeps its state, except the trainer's memory."""
     system, plan, method = job.system, job.plan, job.plan.method
     if system.restarts:
-        state = when(state.due & (state.status == RUNNING), lambda old: restart(job, stops, old), state)
+        state = when(
+            state.due & (state.status == RUNNING), lambda old: restart(job, stops, old), state
+        )
     running = state.status == RUNNING
     remaining = stops.elapsed[state.stop] - state.elapsed
     length, aimed = remaining, jnp.bool(True)
@@ -56,11 +60,15 @@ def advance(job: Job, stops: Stops, outputs: Array | None, state: State, book: B
     empty, judged = length == 0, running & trial.done
     precise = (trial.error <= 1) if plan.checked else True
     accepted = judged & ((trial.converged & precise) | (empty & aimed))
-    ending = Ending(end, jnp.where(empty, state.u, trial.u_end), state.du, aimed, jnp.int32(RUNNING), None)
+    ending = Ending(
+        end, jnp.where(empty, state.u, trial.u_end), state.du, aimed, jnp.int32(RUNNING), None
+    )
     if system.signature.events or (system.restarts and not system.explicit):
         ending = _interrupt(job, sub, trial, state, book, accepted & ~empty, ending)
     if ending.found is not None:
-        book = book._replace(log=ending.found.log, logged=ending.found.logged, fuel=book.fuel - ending.found.windows)
+        book = book._replace(
+            log=ending.found.log, logged=ending.found.logged, fuel=book.fuel - ending.found.windows
+        )
     if method.exact and system.functions.invariants is not None:
         ending = _hold_invariants(job, sub, trial, ending)
     failed = accepted & (ending.status != RUNNING)
@@ -76,6 +84,7 @@ def advance(job: Job, stops: Stops, outputs: Array | None, state: State, book: B
         state.counts.rejected + (judged & ~accepted),
         state.counts.iterations + running * trial.iterations,
         state.counts.jacobians + (running & trial.stiff),
+        state.counts.cost + jnp.where(accepted & ~empty, trial.cost, 0),
     )
     peak = jnp.where(judged & trial.converged, jnp.maximum(state.peak, trial.size), state.peak)
     new = select(accepted, moved, stayed)._replace(memory=memory, counts=counts, peak=peak)
@@ -106,18 +115,34 @@ def _interrupt(
     """Look for events, and note the slope at the end as a guess for the next restart."""
 
     def curve(s: Array) -> tuple[Array, Array]:
-        return job.plan.method.ansatz.evaluate(trial.data[None], sub.t0, sub.h[None], sub.u0[None], s)
+        return job.plan.method.ansatz.evaluate(
+            trial.data[None], sub.t0, sub.h[None], sub.u0[None], s
+        )
 
     if not job.system.signature.events:
         return ending._replace(du=jnp.where(active, curve(jnp.ones(1))[1][0], ending.du))
     found = crossings.search(
-        job.system, sub, curve, state.watch, active, book.log, book.logged, book.kept, job.description.crossing
+        job.system,
+        sub,
+        curve,
+        state.watch,
+        active,
+        book.log,
+        book.logged,
+        book.kept,
+        job.description.crossing,
     )
     is_cut = active & ((found.start < 1) | (found.lead >= 0))
     u, du = curve(found.start[None])
-    status = jnp.where(found.chattering, Status.CHATTERING, jnp.where(found.finite, RUNNING, Status.NON_FINITE))
+    status = jnp.where(
+        found.chattering, Status.CHATTERING, jnp.where(found.finite, RUNNING, Status.NON_FINITE)
+    )
     return Ending(
-        elapsed=jnp.where(is_cut, jnp.minimum(sub.start + found.start * sub.length, ending.elapsed), ending.elapsed),
+        elapsed=jnp.where(
+            is_cut,
+            jnp.minimum(sub.start + found.start * sub.length, ending.elapsed),
+            ending.elapsed,
+        ),
         u=jnp.where(is_cut, u[0], ending.u),
         du=jnp.where(active, du[0], ending.du),
         arrived=ending.arrived & ~is_cut,
@@ -140,14 +165,18 @@ def after_resets(system: System, t: Array, u: Array, fired: Array, kind: Array) 
     """The state after the events that `fired`, or after the jump at a stop of this `kind`."""
     functions = system.functions
     u = system.reset(functions.event_resets, fired, t, u)
-    return system.reset(functions.jump_resets, kind == JUMP + np.arange(len(functions.jump_resets)), t, u)
+    return system.reset(
+        functions.jump_resets, kind == JUMP + np.arange(len(functions.jump_resets)), t, u
+    )
 
 
 def _move(job: Job, stops: Stops, state: State, ending: Ending, empty: Array) -> State:
     """The state at the end of an accepted subdomain."""
     system, found = job.system, ending.found
     kind = jnp.where(ending.arrived, stops.kind[state.stop], -1)
-    t = jnp.where(ending.arrived, stops.time[state.stop], stops.origin + stops.direction * ending.elapsed)
+    t = jnp.where(
+        ending.arrived, stops.time[state.stop], stops.origin + stops.direction * ending.elapsed
+    )
     u = after_resets(system, t, ending.u, None if found is None else found.fired, kind)
     status = jnp.where(kind == END, Status.SUCCESS, RUNNING)
     due = kind >= BREAKPOINT
@@ -172,7 +201,11 @@ def _move(job: Job, stops: Stops, state: State, ending: Ending, empty: Array) ->
         status = jnp.where(state.crowded >= MOST_CROWDED, Status.CHATTERING, status)
         status = jnp.where((found.fired & terminal).any(), Status.TERMINATED, status)
         due |= was_reset
-    spent = (status == RUNNING) & (state.counts.subdomains + ~empty >= job.max_subdomains) & (ending.elapsed < stops.span)
+    spent = (
+        (status == RUNNING)
+        & (state.counts.subdomains + ~empty >= job.max_subdomains)
+        & (ending.elapsed < stops.span)
+    )
     status = jnp.where(spent, Status.MAX_SUBDOMAINS, status)
     if system.restarts:
         status = jnp.where(jnp.isfinite(u).all(), status, Status.NON_FINITE)
@@ -203,13 +236,23 @@ def _write(
             ending.arrived, sub.fresh, trial.stiff,
             *((-1, jnp.zeros(0)) if found is None else (found.lead, found.fired)),
         )  # fmt: skip
-        book = book._replace(tape=lax.dynamic_update_index_in_dim(book.tape, tape_packing(job).pack(entry), book.kept, 0))
+        book = book._replace(
+            tape=lax.dynamic_update_index_in_dim(
+                book.tape, tape_packing(job).pack(entry), book.kept, 0
+            )
+        )
     if outputs is not None:
         accepted &= book.next_output < ending.elapsed
-        book = book._replace(next_output=when(accepted, lambda _: next_output(outputs, ending.elapsed), book.next_output))
+        book = book._replace(
+            next_output=when(
+                accepted, lambda _: next_output(outputs, ending.elapsed), book.next_output
+            )
+        )
     return book._replace(rows=rows, kept=book.kept + accepted)
 
 
 def next_output(outputs: Array, elapsed: Array) -> Array:
     """The first of the sorted `outputs`, which end with infinity, that is not before `elapsed`."""
-    return outputs[jnp.searchsorted(outputs, elapsed, method="compare_all" if len(outputs) < 200 else "scan")]
+    return outputs[
+        jnp.searchsorted(outputs, elapsed, method="compare_all" if len(outputs) < 200 else "scan")
+    ]

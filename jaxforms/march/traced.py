@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxforms.arrays import Array, Tree, real_dtype, scatter_of
-from jaxforms.batching import runs_in_turn
 from jaxforms.curve import form_at
 from jaxforms.march.job import Job, Room, find_stops
 from jaxforms.march.loops import march_at_once, record_of
@@ -47,22 +46,22 @@ def march_traced(job: Job, room: Room) -> Record:
         leaves, tree = jax.tree.flatten(given)
 
         def finish(varied: Tangents, taped: Taped) -> Record:
-            return _finish(tree.unflatten([varied.get(i, x) for i, x in enumerate(leaves)])[0], taped)
+            return _finish(
+                tree.unflatten([varied.get(i, x) for i, x in enumerate(leaves)])[0], taped
+            )
 
         return jax.jvp(finish, ({i: leaves[i] for i in tangents}, taped), (tangents, tangent))
 
     book, n = jax.eval_shape(lambda: empty_book(job, own, 0.0)), job.system.size
     u_eval = None if plan.t_eval is None else _shaped(plan.t_eval.size, n)
-    shapes = Record(_shaped(job.description.head.size), book.rows if u_eval is None else None, book.log, u_eval)
-    return opaque(run, jvp, (job, find_stops(job)), shapes, _in_turn(job))
+    shapes = Record(
+        _shaped(job.description.head.size), book.rows if u_eval is None else None, book.log, u_eval
+    )
+    return opaque(run, jvp, (job, find_stops(job)), shapes, job.in_turn)
 
 
 def _shaped(*shape: int) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(shape, real_dtype())
-
-
-def _in_turn(job: Job) -> bool:
-    return runs_in_turn() and not job.plan.method.lockstep
 
 
 def _taped_jvp(room: Room, given: Given, tangents: Tangents) -> tuple[Taped, Taped]:
@@ -76,12 +75,14 @@ def _taped_jvp(room: Room, given: Given, tangents: Tangents) -> tuple[Taped, Tap
     book = jax.eval_shape(lambda: empty_book(job, room, 0.0))
     shapes = Taped(_shaped(job.description.head.size), Chain(book.rows, book.tape), book.log)
     probed = _with_probe(given, tangents), stops
-    taped = opaque(run, partial(_taped_jvp, room), probed, shapes, _in_turn(job))
+    taped = opaque(run, partial(_taped_jvp, room), probed, shapes, job.in_turn)
 
     # The probes are the last leaves of the system; without them the later ones move up.
     plain = replace(job, system=replace(job.system, probes=())), stops
     own, all_ = len(jax.tree.leaves(plain[0].system)), len(jax.tree.leaves(job.system))
-    tangents = {i if i < own else i - (all_ - own): t for i, t in tangents.items() if not own <= i < all_}
+    tangents = {
+        i if i < own else i - (all_ - own): t for i, t in tangents.items() if not own <= i < all_
+    }
     count = job.description.head.unpack(taped.head).rows
     zeros = jax.tree.map(jnp.zeros_like, taped)
     return taped, zeros._replace(chain=chain_tangent(plain, taped.chain, count, tangents))
@@ -96,15 +97,22 @@ def _with_probe(given: Given, tangents: Tangents) -> Job:
     job, stops = given
     varies, stops_vary = tree.unflatten([i in tangents for i in range(len(leaves))])
     system, seed = job.system, 100 * (len(job.system.probes) + 1)
-    pairs = zip(jax.tree.leaves(system.parameters), jax.tree.leaves(varies.system.parameters), strict=True)
+    pairs = zip(
+        jax.tree.leaves(system.parameters), jax.tree.leaves(varies.system.parameters), strict=True
+    )
     direction = {
         i: scatter_of(jnp.shape(x), seed + i) * jnp.where(x == 0, 1, lax.stop_gradient(x))
         for i, (x, is_varied) in enumerate(pairs)
         if is_varied
     }
-    direction = {i: jnp.where(jnp.isfinite(d), d, 0).astype(jax.tree.leaves(system.parameters)[i].dtype) for i, d in direction.items()}
+    direction = {
+        i: jnp.where(jnp.isfinite(d), d, 0).astype(jax.tree.leaves(system.parameters)[i].dtype)
+        for i, d in direction.items()
+    }
     moved = varies.system.u0 or varies.system.t0 or system.restarts
-    return replace(job, system=replace(system, probes=(*system.probes, direction)), kicked=job.kicked or moved)
+    return replace(
+        job, system=replace(system, probes=(*system.probes, direction)), kicked=job.kicked or moved
+    )
 
 
 def _finish(job: Job, taped: Taped) -> Record:
@@ -130,7 +138,9 @@ def _moving_crossings(job: Job, head: Tree, rows: Array, log: Array) -> Array:
             return form_at(description, False, row[None], t0, head.direction, elapsed[None])[0]
 
         def g(elapsed: Array) -> Array:
-            return system.events(t0 + head.direction * elapsed, state(elapsed))[crossing.event.astype(int)]
+            return system.events(t0 + head.direction * elapsed, state(elapsed))[
+                crossing.event.astype(int)
+            ]
 
         def newton(_: Array, elapsed: Array) -> Array:
             value, slope = jax.jvp(g, (elapsed,), (jnp.ones_like(elapsed),))
@@ -138,6 +148,8 @@ def _moving_crossings(job: Job, head: Tree, rows: Array, log: Array) -> Array:
             return elapsed - jnp.where(used, step, 0)
 
         elapsed = newton(1, newton(0, crossing.elapsed))
-        return description.crossing.pack(Crossing(elapsed, crossing.event, crossing.row, state(elapsed)))
+        return description.crossing.pack(
+            Crossing(elapsed, crossing.event, crossing.row, state(elapsed))
+        )
 
     return jax.vmap(follow)(log, jnp.arange(len(log)) < head.crossings)

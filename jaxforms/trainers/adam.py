@@ -83,7 +83,9 @@ class Adam(_Epochs):
 
     def _optimizer(self, fit: Fit, states: int) -> Optimizer:
         rate = self.learning_rate
-        return AdamOptimizer(trace(rate, np.int32(0)) if callable(rate) else as_real(rate, "learning_rate"))
+        return AdamOptimizer(
+            trace(rate, np.int32(0)) if callable(rate) else as_real(rate, "learning_rate")
+        )
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,9 @@ class Fit:
         weights, own = jax.tree.map(lambda x: x[..., None], (self.effective(weights), sub))
         return residual_vector(self.form, weights, own, s, share, equations)
 
-    def judge(self, system: System, sub: Subdomain, tolerance: Tolerance, weights: Weights, **rest: Any) -> Trial:
+    def judge(
+        self, system: System, sub: Subdomain, tolerance: Tolerance, weights: Weights, **rest: Any
+    ) -> Trial:
         """Look at the form on, and halfway between, the training points."""
         data = stack_weights(self.effective(weights))
         s = np.linspace(0, 1, 2 * self.points - 1, dtype=real_dtype())

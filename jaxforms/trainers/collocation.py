@@ -39,7 +39,9 @@ def without_jacobian(scheme: Scheme, sub: Subdomain) -> Linearisation:
     return Linearisation(lambda R: R, lambda r: gain * jnp.abs(r), jnp.zeros_like(sub.length))
 
 
-def with_jacobian(scheme: Scheme, system: System, sub: Subdomain, K: Array, U: Array, size: Array) -> Linearisation:
+def with_jacobian(
+    scheme: Scheme, system: System, sub: Subdomain, K: Array, U: Array, size: Array
+) -> Linearisation:
     """One Jacobian, from the middle of the subdomain, stands for all points."""
     middle, lanes = len(scheme.nodes) // 2, len(scheme.eigenvalues)
     M, J = system.jacobians(sub.times(scheme.nodes[middle]), U[:, middle], K[:, middle])
@@ -101,7 +103,9 @@ def iterate(
         return Iteration(K, U, R, change, contraction, it.count + 1)
 
     one = jnp.ones((), K.dtype)
-    return lax.while_loop(proceed, improve, Iteration(K, U, jnp.zeros_like(K), 2 * one, one, jnp.int32(0)))
+    return lax.while_loop(
+        proceed, improve, Iteration(K, U, jnp.zeros_like(K), 2 * one, one, jnp.int32(0))
+    )
 
 
 def solve_exactly(equations: Map, K: Array, R: Array) -> Array:
@@ -111,7 +115,13 @@ def solve_exactly(equations: Map, K: Array, R: Array) -> Array:
 
 
 def solve_linearised(
-    scheme: Scheme, system: System, sub: Subdomain, K: Array, stiff: Array | bool, rtol: Array, b: Array
+    scheme: Scheme,
+    system: System,
+    sub: Subdomain,
+    K: Array,
+    stiff: Array | bool,
+    rtol: Array,
+    b: Array,
 ) -> Array:
     """x with (d residual / dK) x = b, as a linear map that JAX can transpose."""
     _, derivative = jax.linearize(lambda K: residual(scheme, system, sub, K), K)
@@ -139,12 +149,16 @@ def solve_linearised(
             flipped = jax.linear_transpose(correct, b)
             return refine(matvec, b, (lambda R: flipped(R)[0]) if transposed else correct)
 
-        return lambda matvec, b: choose(stiff, lambda: by_newton(matvec, b), lambda: refine(matvec, b, lambda R: R))
+        return lambda matvec, b: choose(
+            stiff, lambda: by_newton(matvec, b), lambda: refine(matvec, b, lambda R: R)
+        )
 
     return lax.custom_linear_solve(derivative, b, solver(False), solver(True))
 
 
-def choose(condition: Array | bool, if_true: Callable[[], Array], if_false: Callable[[], Array]) -> Array:
+def choose(
+    condition: Array | bool, if_true: Callable[[], Array], if_false: Callable[[], Array]
+) -> Array:
     """`lax.cond`, which traces only one branch if the condition is a Python bool."""
     if isinstance(condition, bool):
         return if_true() if condition else if_false()

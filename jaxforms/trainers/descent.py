@@ -76,13 +76,17 @@ class Descent:
     def init(self, system: System) -> Memory:
         weights = self.fit.initial(system)
         history = jnp.zeros(self.history_size)
-        return Memory(Learner(weights, self.optimizer.init(weights), history), jnp.int32(0), jnp.int32(0))
+        return Memory(
+            Learner(weights, self.optimizer.init(weights), history), jnp.int32(0), jnp.int32(0)
+        )
 
     def train(
         self, system: System, sub: Subdomain, tolerance: Tolerance, memory: Memory, fuel: Array
     ) -> tuple[Memory, Trial]:
         # These are equal for all members; `largest` lets vmap know.
-        first, updates, epochs, fuel = map(largest, (memory.epoch, memory.updates, self.epochs, fuel))
+        first, updates, epochs, fuel = map(
+            largest, (memory.epoch, memory.updates, self.epochs, fuel)
+        )
         method = replace(self, epochs=epochs)
         last = first + jnp.minimum(jnp.ceil(fuel), method.all_epochs - first).astype(jnp.int32)
         learner, updates = _descend((method, system), sub, memory.learner, (first, last, updates))
@@ -91,11 +95,15 @@ class Descent:
             system, sub, tolerance, learner.weights,
             history=learner.history, done=done, iterations=last - first, work=last - first,
         )  # fmt: skip
-        return lax.cond(done, lambda: self.init(system), lambda: Memory(learner, last, updates)), trial
+        return lax.cond(
+            done, lambda: self.init(system), lambda: Memory(learner, last, updates)
+        ), trial
 
 
 @custom_vmap
-def _descend(context: Tree, sub: Subdomain, learner: Learner, counts: Tree) -> tuple[Learner, Array]:
+def _descend(
+    context: Tree, sub: Subdomain, learner: Learner, counts: Tree
+) -> tuple[Learner, Array]:
     own = jax.tree.map(lambda x: x[..., None], (sub, learner))
     learner, updates = _descend_block(context, None, *own, *counts)
     return jax.tree.map(lambda x: x[..., 0], learner), updates
@@ -106,7 +114,11 @@ def _descend_members(
     size: int, batched: Tree, context: Tree, sub: Subdomain, learner: Learner, counts: Tree
 ) -> Tree:
     def to_last(x: Array, is_batched: bool) -> Array:
-        return jnp.moveaxis(x, 0, -1) if is_batched else jnp.broadcast_to(x[..., None], (*x.shape, size))
+        return (
+            jnp.moveaxis(x, 0, -1)
+            if is_batched
+            else jnp.broadcast_to(x[..., None], (*x.shape, size))
+        )
 
     axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, batched[0])
     own = jax.tree.map(to_last, (sub, learner), tuple(batched[1:3]))
@@ -116,7 +128,13 @@ def _descend_members(
 
 
 def _descend_block(
-    context: Tree, axes: Tree, sub: Subdomain, learner: Learner, first: Array, last: Array, updates: Array
+    context: Tree,
+    axes: Tree,
+    sub: Subdomain,
+    learner: Learner,
+    first: Array,
+    last: Array,
+    updates: Array,
 ) -> tuple[Learner, Array]:
     """Epochs `first` to `last`. `axes` tells which leaves of (method, system) differ by member."""
     method = context[0]
@@ -124,23 +142,35 @@ def _descend_block(
     grid = jnp.asarray(fit.grid)
 
     def members(function: Callable[..., Tree]) -> Callable[..., Tree]:
-        return lambda *own: jax.vmap(lambda c, own: function(*c, *own), (axes, -1), -1)(context, (sub, *own))
+        return lambda *own: jax.vmap(lambda c, own: function(*c, *own), (axes, -1), -1)(
+            context, (sub, *own)
+        )
 
     def equations(s: Array) -> Callable[[Array, Array], Array]:
         return members(lambda _, system, sub, u, du: point_residuals(system, sub, s, u, du))
 
-    def update(s: Array, share: Array, G: Any, learner: Learner, count: Array) -> tuple[Learner, Array]:
+    def update(
+        s: Array, share: Array, G: Any, learner: Learner, count: Array
+    ) -> tuple[Learner, Array]:
         def summed(weights: Weights) -> tuple[Array, Array]:
-            costs = cost(residual_vector(fit.form, fit.effective(weights), sub, s, share, G, trained_networks))
+            costs = cost(
+                residual_vector(
+                    fit.form, fit.effective(weights), sub, s, share, G, trained_networks
+                )
+            )
             return costs.sum(), costs
 
-        def with_cost(function: Any, method: Descent, system: System, sub: Subdomain, *given: Tree) -> Tree:
+        def with_cost(
+            function: Any, method: Descent, system: System, sub: Subdomain, *given: Tree
+        ) -> Tree:
             own_cost = lambda weights: cost(method.fit.residuals(system, sub, weights, s, share))[0]
             return function(method.optimizer, own_cost, *given)
 
         gradient, value = jax.grad(summed, has_aux=True)(learner.weights)
         each = lambda function: members(partial(with_cost, function))
-        steps, state = method.optimizer.update(each, count, value, gradient, learner.optimizer, learner.weights)
+        steps, state = method.optimizer.update(
+            each, count, value, gradient, learner.optimizer, learner.weights
+        )
         return Learner(optax.apply_updates(learner.weights, steps), state, learner.history), value
 
     like_u = jnp.zeros((points, *sub.u0.shape))
@@ -167,7 +197,9 @@ def _descend_block(
             count += 1
         if method.history:
             slot = epoch // history_stride(method.all_epochs)
-            learner = learner._replace(history=lax.dynamic_update_index_in_dim(learner.history, value, slot, 0))
+            learner = learner._replace(
+                history=lax.dynamic_update_index_in_dim(learner.history, value, slot, 0)
+            )
         return learner, count
 
     return lax.fori_loop(first, last, one_epoch, (learner, updates))

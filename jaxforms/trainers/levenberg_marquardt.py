@@ -33,7 +33,9 @@ class LevenbergMarquardt:
 
     def set_up(self, request: Request) -> "LevenbergMarquardtMethod":
         fit = Fit.of(request, 5, Uniform(-0.5, 0.5))
-        if (request.states * fit.points) ** 2 * fit.form.order * (fit.form.hidden + 1) > MOST_JACOBIAN_WORK:
+        if (request.states * fit.points) ** 2 * fit.form.order * (
+            fit.form.hidden + 1
+        ) > MOST_JACOBIAN_WORK:
             raise ValueError(
                 f"LevenbergMarquardt's Jacobian is too large for {request.states} states on "
                 f"{fit.points} points (about 125 states is the limit by default): use Newton()"
@@ -66,8 +68,8 @@ class LevenbergMarquardtMethod:
         return self.fit.points
 
     @property
-    def error_order(self) -> int:
-        return self.fit.form.order + 1
+    def error_order(self) -> Array:
+        return self.fit.order + 1
 
     def init(self, system: System) -> Memory:
         weights = stack_weights(self.fit.initial(system))
@@ -78,7 +80,9 @@ class LevenbergMarquardtMethod:
     ) -> tuple[Memory, Trial]:
         def residuals(flat: Array) -> Array:
             weights = split_weights(flat.reshape(memory.weights.shape))
-            return jnp.concatenate([part.ravel() for part in self.fit.residuals(system, sub, weights)])
+            return jnp.concatenate(
+                [part.ravel() for part in self.fit.residuals(system, sub, weights)]
+            )
 
         def step(old: Memory) -> Memory:
             w = old.weights.ravel()

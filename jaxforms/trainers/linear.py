@@ -49,8 +49,10 @@ def _lapack(M: Array, hJ: Array, eigenvalues: np.ndarray) -> Solve:
 
 
 def _inline(M: Array, hJ: Array, eigenvalues: np.ndarray) -> Solve:
-    n, lanes = len(M), len(eigenvalues)
-    real, imag = _invert(M[..., None] + hJ[..., None] * eigenvalues.real, hJ[..., None] * eigenvalues.imag)
+    lanes = len(eigenvalues)
+    real, imag = _invert(
+        M[..., None] + hJ[..., None] * eigenvalues.real, hJ[..., None] * eigenvalues.imag
+    )
 
     def solve(z: Array) -> Array:
         a, b = z[:, None, :lanes], z[:, None, lanes:]

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxforms.arrays import Array, epsilon, product, real_dtype, total
+from jaxforms.arrays import Array, epsilon, product, real_dtype
 from jaxforms.batching import when
 from jaxforms.form import Ansatz, Form
 from jaxforms.rounding import rounding_noise
@@ -18,7 +18,7 @@ from jaxforms.tolerance import Tolerance, magnitude
 from jaxforms.tracing import hoisted
 from jaxforms.trainers import collocation, stiffness
 from jaxforms.trainers.base import Request, Trial
-from jaxforms.trainers.collocation import Iteration, Linearisation, choose
+from jaxforms.trainers.collocation import Iteration, choose
 from jaxforms.trainers.scheme import PREDICTOR_TERMS, Scheme, collocation_scheme
 
 POINTS, HIDDEN, MOST_POINTS = 8, 5, 16
@@ -43,7 +43,9 @@ class Newton:
         form = request.form
         others = "use trainer=LevenbergMarquardt() or Adam(...)"
         if request.init is not None:
-            raise ValueError(f"Newton has no initial weights to choose: leave `init` out, or {others}")
+            raise ValueError(
+                f"Newton has no initial weights to choose: leave `init` out, or {others}"
+            )
         if form.kind != "tsm":
             raise ValueError(f"Newton needs a form that meets u0 exactly, so not mTSM: {others}")
         if not form.local_time:
@@ -52,7 +54,9 @@ class Newton:
         points = request.points or (POINTS if form.order is None else max(form.order + extra, 2))
         form = form.with_defaults(points - extra, HIDDEN)
         if points > MOST_POINTS:
-            raise ValueError(f"Newton takes at most {MOST_POINTS} points, got {points}: add subdomains")
+            raise ValueError(
+                f"Newton takes at most {MOST_POINTS} points, got {points}: add subdomains"
+            )
         if (weights := form.order * (form.hidden + form.output_bias)) < points:
             raise ValueError(
                 f"the form has {weights} output weights, fewer than the {points} points that Newton "
@@ -132,7 +136,9 @@ class NewtonMethod:
         scale = tolerance.scale(first, last, size, jnp.maximum(sub.peak, size))
         # A jump of f cannot be placed more finely than time is resolved.
         resolution = _resolution(system, sub)
-        misplaced = jnp.where(sub.length < 1e3 * resolution, 8 * resolution, 0) * jnp.abs(it.K).max(1)
+        misplaced = jnp.where(sub.length < 1e3 * resolution, 8 * resolution, 0) * jnp.abs(it.K).max(
+            1
+        )
         blur = _excusable(system, sub, tolerance, blur + misplaced)
         error = jnp.max(jnp.maximum(error - blur, 0) / scale)
         finite = jnp.isfinite(it.change + residual)
@@ -166,7 +172,14 @@ class NewtonMethod:
         )
 
     def _solve(
-        self, system: System, sub: Subdomain, tolerance: Tolerance, K: Array, U: Array, noise: Array, stiff: bool
+        self,
+        system: System,
+        sub: Subdomain,
+        tolerance: Tolerance,
+        K: Array,
+        U: Array,
+        noise: Array,
+        stiff: bool,
     ) -> _Outcome:
         scheme, partner = self.scheme, system.signature.state.partner
         first, floor = magnitude(sub.u0, partner), tolerance.floor(sub.peak)
@@ -183,13 +196,17 @@ class NewtonMethod:
         is_full = self.is_full(system)
 
         def negligible(U: Array) -> Array:
-            size = jnp.maximum(magnitude(U, partner), jnp.maximum(first, jnp.abs(U[:, -1]))[:, None])
+            size = jnp.maximum(
+                magnitude(U, partner), jnp.maximum(first, jnp.abs(U[:, -1]))[:, None]
+            )
             return fixed[:, None] + relative * size
 
         def step(K: Array, U: Array) -> tuple[Array, Array, Array]:
             R = G(U, K)
             if is_full:
-                K -= collocation.solve_exactly(partial(collocation.residual, scheme, system, sub), K, R)
+                K -= collocation.solve_exactly(
+                    partial(collocation.residual, scheme, system, sub), K, R
+                )
             else:
                 K -= linear.correct(R)
             return K, collocation.values(scheme, sub, K), R
@@ -200,10 +217,14 @@ class NewtonMethod:
         residual = jnp.abs(r[: system.size]).max() + 0 * r.sum()
         return _Outcome(it, linear.error(r).max(1), blur, residual, linear.rate)
 
-    def solve_linearised(self, system: System, sub: Subdomain, K: Array, stiff: Array, rtol: Array, b: Array) -> Array:
+    def solve_linearised(
+        self, system: System, sub: Subdomain, K: Array, stiff: Array, rtol: Array, b: Array
+    ) -> Array:
         """The change of the slopes K that changes the residual at the points by `b`."""
         if self.is_full(system):
-            return collocation.solve_exactly(partial(collocation.residual, self.scheme, system, sub), K, b)
+            return collocation.solve_exactly(
+                partial(collocation.residual, self.scheme, system, sub), K, b
+            )
         stiff = self.uses_jacobian(system, stiff)
         return collocation.solve_linearised(self.scheme, system, sub, K, stiff, rtol, b)
 

@@ -22,7 +22,13 @@ class Optimizer(Protocol):
         """The state for one member."""
 
     def update(
-        self, each: Each, count: Array, value: Array, gradient: Weights, state: Tree, weights: Weights
+        self,
+        each: Each,
+        count: Array,
+        value: Array,
+        gradient: Weights,
+        state: Tree,
+        weights: Weights,
     ) -> tuple[Weights, Tree]:
         """The change of the weights, and the new state, for all members."""
 
@@ -39,7 +45,13 @@ class AdamOptimizer:
         return state.mu, state.nu
 
     def update(
-        self, each: Each, count: Array, value: Array, gradient: Weights, state: Tree, weights: Weights
+        self,
+        each: Each,
+        count: Array,
+        value: Array,
+        gradient: Weights,
+        state: Tree,
+        weights: Weights,
     ) -> tuple[Weights, Tree]:
         steps, new = optax.scale_by_adam().update(gradient, optax.ScaleByAdamState(count, *state))
         rate = each(lambda own, *_: own.rate(count) if callable(own.rate) else own.rate)(value)
@@ -51,12 +63,12 @@ class AdamOptimizer:
 class OptaxOptimizer:
     """Any optimiser. It is traced, so that another one built alike compiles nothing.
 
-    One with a line search calls back into the cost, so it cannot be traced beforehand and is
-    kept as `searching`.
+    One with a line search calls back into the cost, so it is kept as `searching`; its trace,
+    made with a stand-in cost, then only tells it from other optimisers.
     """
 
     traced_init: Traced
-    traced_update: Traced | None
+    traced_update: Traced
     searching: Any = field(metadata={"static": True})
 
     @classmethod
@@ -70,32 +82,50 @@ class OptaxOptimizer:
 
         init = trace(lambda weights: _portable(optimizer.init(weights)), weights)
         state, value = jax.eval_shape(init, weights), np.zeros((), real_dtype())
-        update = trace(lambda *given: _update(optimizer, cost, *given), value, weights, state, weights)
-        return cls(init, None, optimizer) if searches else cls(init, update, None)
+        update = trace(
+            lambda *given: _update(optimizer, cost, *given), value, weights, state, weights
+        )
+        return cls(init, update, optimizer if searches else None)
 
     def init(self, weights: Weights) -> Tree:
         return self.traced_init(weights)
 
     def update(
-        self, each: Each, count: Array, value: Array, gradient: Weights, state: Tree, weights: Weights
+        self,
+        each: Each,
+        count: Array,
+        value: Array,
+        gradient: Weights,
+        state: Tree,
+        weights: Weights,
     ) -> tuple[Weights, Tree]:
         def for_member(own: Any, cost: Any, *given: Tree) -> Tree:
-            return _update(own.searching, cost, *given) if own.searching else own.traced_update(*given)
+            return (
+                _update(own.searching, cost, *given) if own.searching else own.traced_update(*given)
+            )
 
         return each(for_member)(value, gradient, state, weights)
 
 
-def _update(optimizer: Any, cost: Any, value: Array, gradient: Weights, state: Tree, weights: Weights) -> Tree:
+def _update(
+    optimizer: Any, cost: Any, value: Array, gradient: Weights, state: Tree, weights: Weights
+) -> Tree:
     template, tree = jax.tree.flatten(jax.eval_shape(optimizer.init, weights))
     pairs = zip(state, template, strict=True)
-    state = tree.unflatten([jax.random.wrap_key_data(x) if _is_key(like) else x for x, like in pairs])
-    steps, state = optimizer.update(gradient, state, weights, value=value, grad=gradient, value_fn=cost)
+    state = tree.unflatten(
+        [jax.random.wrap_key_data(x) if _is_key(like) else x for x, like in pairs]
+    )
+    steps, state = optimizer.update(
+        gradient, state, weights, value=value, grad=gradient, value_fn=cost
+    )
     return steps, _portable(state)
 
 
 def _portable(state: Tree) -> list[Array]:
     """The state as plain arrays, which is how it waits between compiled chunks."""
-    return [jax.random.key_data(x) if _is_key(x) else jnp.asarray(x) for x in jax.tree.leaves(state)]
+    return [
+        jax.random.key_data(x) if _is_key(x) else jnp.asarray(x) for x in jax.tree.leaves(state)
+    ]
 
 
 def _is_key(leaf: Any) -> bool:

@@ -32,7 +32,7 @@ class Scheme(NamedTuple):
 
 @cache
 def collocation_scheme(form: Form, points: int, dtype: np.dtype) -> Scheme:
-    nodes = (np.sort(legendre.legroots([0] * (points - 1) + [-1, 1])) + 1) / 2
+    nodes = (np.sort(legendre.legroots([0] * (points - 1) + [-1, 1]).real) + 1) / 2
     nodes[-1] = 1
     vandermonde = legendre.legvander(2 * nodes - 1, points - 1)
     basis = _basis(form, nodes, vandermonde)
@@ -112,7 +112,9 @@ def _trend(points: int) -> np.ndarray:
     """The low Legendre terms in powers of s - 1, with the exact value at s = 1."""
     trend = np.zeros((points, PREDICTOR_TERMS))
     for j in range(min(points, PREDICTOR_TERMS)):
-        polynomial = legendre.Legendre.basis(j, domain=[-1, 0]).convert(kind=np.polynomial.Polynomial)
+        polynomial = legendre.Legendre.basis(j, domain=[-1, 0]).convert(
+            kind=np.polynomial.Polynomial
+        )
         trend[j, : j + 1] = polynomial.coef
     trend[:, 0] = 1
     return trend

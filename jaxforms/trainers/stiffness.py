@@ -33,7 +33,13 @@ def iteration_limits(stiff: bool) -> tuple[int, int]:
 
 
 def update(
-    old: Stiffness, states: int, stiff: Array, it: Iteration, rate: Array, error: Array, sub: Subdomain
+    old: Stiffness,
+    states: int,
+    stiff: Array,
+    it: Iteration,
+    rate: Array,
+    error: Array,
+    sub: Subdomain,
 ) -> tuple[Stiffness, Array]:
     """The next mode, and the growth of the subdomain that the iteration can bear."""
     count = jnp.where(it.converged, it.count, 99)
@@ -43,6 +49,8 @@ def update(
     against = jnp.where(stiff, it.converged & (rate < 2) & (error > 1e-3), count > 15)
     evidence = jnp.where(against, old.evidence + 1, jnp.maximum(old.evidence - 0.25, 0))
     worthwhile = sub.span - sub.start > price(states) * sub.length
-    switch = jnp.where(stiff, evidence >= 3, (evidence >= price(states) * old.patience) & worthwhile)
+    switch = jnp.where(
+        stiff, evidence >= 3, (evidence >= price(states) * old.patience) & worthwhile
+    )
     patience = jnp.where(switch & stiff, jnp.minimum(1.5 * old.patience, 4), old.patience)
     return Stiffness(old.stiff ^ switch, jnp.where(switch, 0, evidence), patience), growth

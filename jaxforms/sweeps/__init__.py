@@ -1,0 +1,1 @@
+"""Many solves at once: axes, one executor of blocks, and the labelled result."""

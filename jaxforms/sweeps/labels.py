@@ -1,0 +1,37 @@
+"""The names and values of a grid's axes, in a form that can be saved and shown."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxforms.sweeps.axes import Column, stacked
+
+Axis = dict[str, np.ndarray]  # the names that vary along it, each with a label for each position
+
+
+def label_axes(columns: list[Column]) -> list[Axis]:
+    axes: dict[int, Axis] = {}
+    for column in columns:
+        table = stacked(column.values, tuples_are_arrays=True)
+        if not isinstance(table, np.ndarray):
+            table = np.array([_text(value) for value in column.values])
+        axes.setdefault(column.axis, {})[column.name] = table
+    return list(axes.values())
+
+
+def _text(value: Any) -> str:
+    return getattr(value, "__name__", None) or str(value)
+
+
+def name_of(axis: Axis) -> str:
+    return ", ".join(axis)
+
+
+def texts_of(axis: Axis) -> list[str]:
+    return [", ".join(map(str, values)) for values in zip(*axis.values(), strict=True)]
+
+
+def coordinates_of(axis: Axis) -> np.ndarray | None:
+    """The axis as one plain value for each position, if it is that simple."""
+    labels, *others = axis.values()
+    return labels if labels.ndim == 1 and not others else None
