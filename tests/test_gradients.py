@@ -1,0 +1,108 @@
+"""Derivatives of solutions, against closed forms and finite differences."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxforms as jf
+from experiments.problems import robertson, robertson_dae
+
+
+def logistic(p):
+    u0, rate, capacity, t0, t1, t = p
+    f = lambda t, u, rate: rate * u * (1 - u / capacity)
+    sol = jf.solve(jf.ODE(f, (t0, t1), u0, (rate,)))
+    return sol.u_end + 2 * sol(t) + sol.derivative(t)
+
+
+def logistic_exact(p):
+    u0, rate, capacity, t0, t1, t = p
+    u = lambda t: capacity / (1 + (capacity / u0 - 1) * jnp.exp(rate * (t0 - t)))
+    return u(t1) + 2 * u(t) + jax.grad(u)(t)
+
+
+P = np.array([0.2, 1.3, 2.0, 0.1, 3.0, 1.7])
+
+
+@pytest.mark.parametrize("derive", [jax.grad, jax.jacfwd])
+def test_start_args_closure_span_and_time(derive):
+    batch = P * np.array([[1], [1.2]])
+    found = jax.jit(jax.vmap(derive(logistic)))(batch)
+    assert_allclose(found, jax.vmap(jax.grad(logistic_exact))(batch), rtol=1e-7, atol=1e-7)
+
+
+def test_second_derivatives_through_a_scan():
+    def chained(k, step):
+        return jax.lax.scan(lambda u, _: (step(u, k), None), 1.0, length=2)[0]
+
+    solved = lambda u, k: jf.solve(jf.ODE(lambda t, u: -k * u**2, (0, 1), u), max_subdomains=64).u_end
+    assert_allclose(jax.grad(jax.grad(chained))(0.7, solved), 8 / 2.4**3, rtol=1e-7)
+
+
+def test_where_the_solution_is_at_rest():
+    def end(p, power):
+        problem = jf.ODE(lambda t, u: -u + p**power * jnp.sin(10 * t), (0, 15), 0)
+        return jf.solve(problem, t_eval=[15.0], max_subdomains=512).u_eval[0]
+
+    assert_allclose(jax.grad(end)(0.0, 1), -0.076310707, rtol=1e-7)
+    assert_allclose(jax.hessian(end)(0.0, 2), 2 * -0.076310707, rtol=1e-7)
+
+
+def test_a_breakpoint_and_a_dose():
+    def end(T, k, when):
+        f = lambda t, y: jnp.where(t < T, -k * y, 0)
+        dose = jf.Jump(when, lambda t, y: y + k - 1 + 0 * t)
+        return jf.solve(jf.ODE(f, (0, 2), 1, breakpoints=T, jumps=dose)).u_end
+
+    exact = lambda T, k, when: jnp.exp(-k * T) + (k - 1) * jnp.exp(-k * jnp.maximum(T - when, 0))
+    gradient = jax.jit(jax.grad(end, (0, 1, 2)))
+    for at in (1.0, 1.0, 0.5), (1.2, 1.7, 0.4):
+        assert_allclose(gradient(*at), jax.grad(exact, (0, 1, 2))(*at), rtol=1e-7, atol=1e-10)
+
+
+def test_event_times_and_resets():
+    def outcome(p):
+        height, g, keep = p
+        bounce = jf.Event(lambda t, h, v: h, direction=-1, reset=lambda t, h, v: (h, -keep * v))
+        apex = jf.Event(lambda t, h, v: v, direction=-1, terminal=True)
+        fall = jf.SecondOrderODE(lambda t, h, v: -g, (0, 10), height, 0, events=[bounce, apex])
+        sol = jf.solve(fall)
+        return jnp.stack([sol.t_events[0][0], sol.du_events[0][0], sol.t_end, sol.u_end])
+
+    def exact(p):
+        height, g, keep = p
+        t = jnp.sqrt(2 * height / g)
+        return jnp.stack([t, -g * t, t * (1 + keep), height * keep**2])
+
+    p = jnp.array([2.0, 9.8, 0.7])
+    assert_allclose(jax.jacrev(outcome)(p), jax.jacrev(exact)(p), rtol=1e-7, atol=1e-10)
+
+
+@pytest.mark.parametrize(("kind", "equation"), [(jf.ODE, robertson), (jf.ImplicitODE, robertson_dae)])
+def test_stiff_problems_against_finite_differences(kind, equation):
+    def loss(p, rtol):
+        k = jnp.array([0.04, 1e4, 3e7]) * jnp.exp(p[:3])
+        problem = kind(equation, (0, 1e4), [1 - p[3], 0, 0.05], (k,))
+        return jnp.log(jf.solve(problem, t_eval=[0.1, 50, 1e4], rtol=rtol).u_eval).sum()
+
+    p = np.array([0.1, -0.2, 0.3, 0.1])
+    differences = [(loss(p + d, 1e-12) - loss(p - d, 1e-12)) / 2e-5 for d in 1e-5 * np.eye(4)]
+    assert_allclose(jax.grad(loss)(p, 1e-8), differences, rtol=1e-6)
+
+
+def test_a_failure_gives_nan_and_spares_the_other_members():
+    end = lambda u0: jf.solve(jf.ODE(lambda t, u: u**2, (0, 1), u0), max_subdomains=512).u_end
+    assert_allclose(jax.vmap(jax.grad(end))(jnp.array([0.5, 2.0])), [4, np.nan], rtol=1e-7)
+
+
+def test_rejected_trials_leak_no_nan():
+    end = lambda h: jf.solve(jf.ODE(lambda t, h: -jnp.sqrt(h), (0, 1.9), h)).u_end
+    assert_allclose(jax.grad(end)(1.0), 0.05, rtol=1e-7)
+
+
+def test_adam_refuses_to_be_differentiated():
+    problem = jf.ODE(lambda t, u: -u, (0, 1), 1)
+    with pytest.raises(TypeError, match="cannot be differentiated"):
+        jax.grad(lambda u: jf.solve(problem.replace(u0=u), trainer=jf.Adam(5), subdomains=2).u_end)(1.0)
