@@ -10,8 +10,8 @@ from .refine import free_slots, linearise, pack
 from .sample import EXACT, Sample
 from .structure import ONE, Candidate, Monomial
 
-# Scores are taken at this temperature, since the search sees few of the plausible laws.
-TEMPERATURE = 3.0
+# Scores become odds at this temperature. A higher one flags most good fits as well as the bad.
+TEMPERATURE = 0.75
 # Coefficients move by this share of a standard error, which keeps the response linear.
 NUDGE = 0.01
 

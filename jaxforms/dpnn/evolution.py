@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -13,9 +14,8 @@ from .tables import check_count
 # The least coefficient of a divisor: at zero, a whole block could vanish and make a pole.
 LEAST_CONSTANT = 1e-9
 # Data are scaled to the size of the paper's, for which a start in U(0.5, 1.5) was chosen.
-SIZE = 200.0
-# Neurons active at the start. With half of them active, the output is far off outside the data.
-ACTIVE = 3
+# Three layers of squares reach the eighth power of that, so those networks get data of size one.
+PAPER_SIZE = 200.0
 CROSSOVER = 0.9
 # Each trial moves towards one of this share of the best members.
 ELITE = 0.2
@@ -38,6 +38,8 @@ class Evolution:
         The same seed gives the same model.
     tolerance
         Stop once the training error, relative to the size of y, is below this.
+    active
+        How many neurons a member starts with, on average.
     """
 
     network: OneBlock | MultiLayer | None = None
@@ -45,6 +47,7 @@ class Evolution:
     population: int = 40
     seed: int = 0
     tolerance: float = 1e-12
+    active: int = 3
 
     def __post_init__(self) -> None:
         if not isinstance(self.network, OneBlock | MultiLayer | None):
@@ -52,11 +55,16 @@ class Evolution:
         check_count("generations", self.generations, 1)
         check_count("population", self.population, 4, 10_000)
         check_count("seed", self.seed, 0)
-        if not self.tolerance >= 0:
-            raise ValueError(f"tolerance must be zero or positive, not {self.tolerance}")
+        check_count("active", self.active, 1)
+        if not (isinstance(self.tolerance, Real) and self.tolerance >= 0):
+            raise ValueError(f"tolerance must be zero or positive, not {self.tolerance!r}")
+
+    @property
+    def _size(self) -> float:
+        return 1.0 if isinstance(self.network, MultiLayer) and self.network.squares else PAPER_SIZE
 
     def features(self, X: np.ndarray) -> Features:
-        return Features.all_positive(X, SIZE)
+        return Features.all_positive(X, self._size)
 
     def train(
         self, features: Features, X: np.ndarray, y: np.ndarray, report: Callable[[float], None]
@@ -73,7 +81,7 @@ class Evolution:
         )
 
         def mean_weights(genes: np.ndarray, masks: np.ndarray) -> np.ndarray:
-            return genes[..., :neurons] * masks / (SIZE * masks.sum(-1, keepdims=True))
+            return genes[..., :neurons] * masks / (self._size * masks.sum(-1, keepdims=True))
 
         def errors(genes: np.ndarray, masks: np.ndarray) -> np.ndarray:
             law = Law(mean_weights(genes, masks)[:, None], genes[:, neurons:], wiring)
@@ -81,7 +89,7 @@ class Evolution:
             return np.nan_to_num(np.sqrt(squares / len(y)), nan=np.inf, posinf=np.inf)
 
         genes = rng.uniform(0.5, 1.5, (self.population, len(least)))
-        masks = rng.random((self.population, neurons)) < ACTIVE / neurons
+        masks = rng.random((self.population, neurons)) < self.active / neurons
         masks[~masks.any(1), 0] = True
         error = errors(genes, masks)
         for generation in range(self.generations):
@@ -91,11 +99,8 @@ class Evolution:
             new_genes = np.maximum(new_genes, least)
             new_error = errors(new_genes, new_masks)
             wins = new_error <= error
-            genes[wins], masks[wins], error[wins] = (
-                new_genes[wins],
-                new_masks[wins],
-                new_error[wins],
-            )
+            genes[wins], masks[wins] = new_genes[wins], new_masks[wins]
+            error[wins] = new_error[wins]
             report((generation + 1) / self.generations)
         best = np.argmin(error)
         law = Law(mean_weights(genes[best], masks[best]), genes[best, neurons:], wiring)

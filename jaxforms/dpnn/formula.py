@@ -121,6 +121,8 @@ class _Writer:
         self.law, self.style, self.first_block = law, style, law.wiring.inputs
         self.symbols, self.units, self.sums = ["1"], [Decimal(1)], set[int]()
         self.definitions: list[str] = []
+        # Nodes that a block may write as sign * (name - offset), with the offset in its constant.
+        self.shifts: dict[int, tuple[str, int, Decimal]] = {}
         for floored in (False, True):
             for feature in schema.features.items:
                 self._add_feature(style.name(schema.inputs[feature.column].name), feature, floored)
@@ -141,6 +143,8 @@ class _Writer:
             offset = self.style.number(abs(feature.offset), 15)
             symbol = f"{name} {'-' if feature.offset > 0 else '+'} {offset}"
         flip = floored and unit < 0
+        if abs(feature.offset) < 10 * abs(feature.scale):  # a larger one would swallow its digits
+            self.shifts[len(self.symbols)] = (name, -1 if flip else 1, Decimal(feature.offset))
         self._add("-" * flip + symbol, -unit if flip else unit, flip or feature.offset != 0)
 
     def _add_block(self, block: Polynomial, coefficients: list[float]) -> None:
@@ -151,7 +155,18 @@ class _Writer:
         ]
         terms.sort(key=lambda term: (sum(term[1].values()), sorted(term[1].items())))
         unit = abs(terms[-1][0]) if terms else Decimal(1)
-        symbol = self._sum([self._term(c / unit, powers) for c, powers in terms])
+        constant, parts = Decimal(0), []
+        for c, powers in terms:
+            if not powers:
+                constant += c
+            elif sum(powers.values()) == 1 and (node := min(powers)) in self.shifts:
+                name, sign, offset = self.shifts[node]
+                constant -= c * sign * offset
+                lead = self.style.number(abs(c / unit))
+                parts.append((c * sign < 0, self.style.times.join([lead, name][lead == "1" :])))
+            else:
+                parts.append(self._term(c / unit, powers))
+        symbol = self._sum([self._term(constant / unit, {})] * bool(constant) + parts)
         if self.nested:
             name = self.style.name(f"B{len(self.definitions) + 1}")
             self.definitions.append(f"{name} = {symbol}")

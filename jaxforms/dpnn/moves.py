@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .refine import free_slots, linearise, pack
-from .sample import Library, Sample
+from .sample import Library, Sample, SimpleNeurons
 from .structure import ONE, POWER_PRICES, Candidate, Draft, Monomial, times
 from .subsets import INDEPENDENT
 
@@ -13,9 +13,14 @@ from .subsets import INDEPENDENT
 def simplifications(candidate: Candidate) -> Iterator[Draft]:
     """The candidate with one part left out, or under the other model of the noise."""
     draft = candidate.draft()
-    for t, (_, powers) in enumerate(draft.terms):
+    for t, (top, powers) in enumerate(draft.terms):
         yield draft.with_term(t)
-        yield from (draft.with_power(f, 0, [t]) for f in powers)
+        for f, power in powers.items():
+            yield draft.with_power(f, 0, [t])
+            # In (u w + v w) / (u + v), the denominator cancels.
+            for part in draft.blocks[f] if power == -ONE and len(draft.terms) > 1 else ():
+                if any(part) and min(quotient := times(top, part, -ONE)) >= 0:
+                    yield draft.with_term(t, (quotient, {**powers, f: 0}))
     for f, block in enumerate(draft.blocks):
         for monomial in block:
             yield draft.with_block(f, {m: c for m, c in block.items() if m != monomial})
@@ -41,7 +46,11 @@ class _Neighbours:
         return np.linalg.qr(self.by_slot[slots].T)[0]
 
     def _rank(
-        self, library: Library, factor: np.ndarray, without: int | None = None, sign: int = 0
+        self,
+        library: Library | SimpleNeurons,
+        factor: np.ndarray,
+        without: int | None = None,
+        sign: int = 0,
     ) -> list[tuple[int, float]]:
         """The best columns `factor` * library to add, or to put in place of slot `without`."""
         basis, residual = self.basis, self.residual

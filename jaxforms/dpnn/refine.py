@@ -139,11 +139,12 @@ def refine(
 
     The score is minus twice the Gaussian log-likelihood, plus the price of the structure:
 
-    .. math:: (n - 0.75 k) \ln \overline{(r / \sigma)^2} + 2 \sum_i \ln \sigma_i + \text{price}
+    .. math:: (n - 0.75 k) \ln (\overline{r^2 / \sigma^2} / s) + 2 \sum \ln \sigma + \text{price}
 
     with :math:`\sigma = 1`, or for relative noise the size of the prediction. The size of the
     measurement would flatter laws that predict zero. Each of the k parameters also pays for the
-    digits to which the data fix it, so that precise data do not buy a long series.
+    digits to which the data fix it against the signal s, so that precise data do not buy a long
+    series.
     """
     queue = sorted(candidates, key=lambda c: c.size + len(c.blocks))
     refined = []
@@ -157,7 +158,7 @@ def refine(
         noise = np.where(relative, sample.relative_noise(prediction), 1.0)
         errors = (((sample.y - prediction) / noise) ** 2).mean(1)
         spare = sample.rows - OCCAM * np.array([c.size for c in chunk])
-        misfits = spare * np.log(errors + EXACT) + 2 * np.log(noise).sum(1)
+        misfits = spare * np.log((errors + EXACT) / sample.signal) + 2 * np.log(noise).sum(1)
         for old, row, error, misfit in zip(
             chunk, values.tolist(), errors.tolist(), misfits.tolist(), strict=True
         ):

@@ -12,6 +12,7 @@ from .features import Features
 from .structure import (
     COEFFICIENT_PRICE,
     GROUP_PRICE,
+    LINEAR_PRICE,
     ONE,
     POWER_PRICES,
     TERM_PRICE,
@@ -108,6 +109,10 @@ class Sample:
         self._feature_prices = [
             2.7 * math.log(len(features)) + 2.0 * (f.offset != 0) for f in features.items
         ]
+        units = ONE * np.eye(len(features), dtype=int)[[not f.offset for f in features.items]]
+        self._linear = {self.one, *map(tuple, units.tolist())}
+        # What there is to explain: y's mean square, unless that is nearly all a constant offset.
+        self.signal = min(1.0, 10 * float(np.var(y)) + EXACT)
         self._values: dict[Monomial, np.ndarray] = {}
         self._prices: dict[tuple[Monomial, bool], float] = {}
 
@@ -145,6 +150,8 @@ class Sample:
         if k > self.most_parameters:
             return math.inf
         price = k * math.log(n) + 2 * k * (k + 1) / max(n - k - 1, 1)
+        if k > 1 and not candidate.blocks and all(m in self._linear for m, _ in candidate.weights):
+            return price + LINEAR_PRICE + 2 * math.log(math.comb(len(self._linear), k))
         price += sum([self.monomial_price(monomial, False) for monomial, _ in candidate.weights])
         for block in candidate.blocks:
             price += sum([self.monomial_price(m, True) for m in block]) - COEFFICIENT_PRICE

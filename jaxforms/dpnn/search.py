@@ -87,9 +87,7 @@ class _Pool:
         """Fit whole neurons in the features that the leaders read, and prune the best."""
         if self.solved() and self.best.size <= SHORT:
             return
-        votes = (
-            sum(candidate.reads for candidate in self.ranked()[:FINALISTS]) * ~self.sample.signed
-        )
+        votes = np.sum([c.reads for c in self.ranked()[:FINALISTS]], 0) * ~self.sample.signed
         features = [f for f in np.argsort(-votes, kind="stable")[:4] if votes[f]]
         beam = self.add(whole_neurons(self.sample, features, self.best.relative))
         while beam := refine(self.sample, beam[:width], steps=30, gain=1e-3):
@@ -106,7 +104,8 @@ class _Pool:
         yet it is the short one that an edit makes exact.
         """
         waiting = [c for c in self.ranked() if c not in self.expanded]
-        chosen, turns = waiting[: math.ceil(count / 3)], []
+        chosen = waiting[: math.ceil(count / 3)]
+        turns: list[tuple[int, int, Candidate]] = []
         sizes, kinds = Counter[int](), Counter[tuple]()
         for candidate in waiting[len(chosen) :]:
             kind = (len(candidate.weights), *sorted(map(len, candidate.blocks)))

@@ -36,6 +36,7 @@ def _subsets(
     depth: int,
     width: int,
     kept: int = KEPT,
+    patience: float = PATIENCE,
 ) -> Iterator[list[tuple[int, float]]]:
     """The best few subsets of each size, as (column, coefficient) pairs."""
     best, waited = np.inf, 0
@@ -45,7 +46,7 @@ def _subsets(
         for indices, row in zip(chosen[:kept].tolist(), values[:kept].tolist(), strict=True):
             yield [(i, c) for i, c in zip(indices, row, strict=True) if c]
         best, waited = (scores[0], 0) if scores[0] < best else (best, waited + 1)
-        if waited == PATIENCE:
+        if waited == patience:
             return
 
 
@@ -53,7 +54,9 @@ def sums(sample: Sample, width: int, relative: bool, degree: int | None) -> Iter
     """Sums of any monomials, or of those of a polynomial of the given degree."""
     library, weights = sample.term_library.up_to(degree), sample.row_weights[int(relative)]
     columns, target = library.values * weights, sample.y * weights
-    for subset in _subsets(columns, target, library.prices, False, sample.most_parameters, width):
+    # In a long sum of like terms, none pays for itself until nearly all are there.
+    depth, patience = sample.most_parameters, np.inf if degree in (1, 2) else PATIENCE
+    for subset in _subsets(columns, target, library.prices, False, depth, width, KEPT, patience):
         yield Draft([(library.monomials[i], {}) for i, _ in subset], [], relative)
 
 
@@ -124,7 +127,7 @@ def _powers(
 def _round_exponents(exponents: np.ndarray) -> np.ndarray:
     """The nearest simple exponents, in sixths."""
     options = np.arange(-4 * ONE, 4 * ONE + 1)
-    prices = np.array([exponent_price(e) for e in options])
+    prices = np.array([exponent_price(e) for e in options.tolist()])
     return options[np.argmin((exponents[:, None] * ONE - options) ** 2 + 0.2 * prices, axis=1)]
 
 
@@ -194,15 +197,15 @@ def whole_neurons(sample: Sample, features: Sequence[int], relative: bool) -> It
 
 def seeds(sample: Sample, width: int, relative: bool) -> Iterator[Iterator[Draft]]:
     """Families of first guesses, the plainest first."""
-    yield sums(sample, width, relative, 1)
-    yield sums(sample, width, relative, 3)
+    for degree in (1, 2, 3):
+        yield sums(sample, width, relative, degree)
     yield _products(sample, width, relative)
     yield sums(sample, width, relative, None)
     if one_sign := (sample.y >= 0).all() or (sample.y <= 0).all():
         for power in (-6, 3, -3, 4, 12, -12):
             yield _powers(sample, width, relative, power)
-    for degree in (1, 2, None):
-        yield _ratios(sample, width, relative, degree)
+    for limit in (1, 2, None):
+        yield _ratios(sample, width, relative, limit)
     for centred in (False, True):
         yield _mixtures(sample, width, relative, centred)
     if one_sign and len(sample.one) <= FRONT_FEATURES:

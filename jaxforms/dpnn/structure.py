@@ -30,6 +30,8 @@ COEFFICIENT_PRICE = 1.0
 TERM_PRICE = 3.0
 # For each further set of blocks that some terms share.
 GROUP_PRICE = 2.0
+# A linear law is likely beforehand, so it pays once, and then only for its choice of terms.
+LINEAR_PRICE = 12.0
 
 
 @dataclass(eq=False)
