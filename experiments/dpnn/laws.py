@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+NOISE = 0.01
+
 
 class Case(NamedTuple):
     """A law in the inputs a, b, c, d, with the number of columns and the training range."""
@@ -53,7 +55,7 @@ NINE = [
     Case("7*a/(60 + a)", 1),
 ]
 
-# The search and its prices were developed on these. Columns beyond those in a formula are unused.
+# Laws that the search was developed on. Columns beyond those in a formula are unused.
 DEVELOPMENT = [
     Case("sqrt(a + b + c)", 3),
     Case("sqrt(a**2 + b**2 + c**2)", 4),
@@ -97,7 +99,7 @@ DEVELOPMENT = [
     Case("a*b/(1 + a*b/30000)", 3),
 ]
 
-# Written down before the search was, and run only to report on it.
+# Run only to report on the search, never to tune it.
 HELD_OUT = [
     Case("sqrt(a + 3*b + 2*c + d)", 4),
     Case("sqrt(a**2 + b**2 + c**2 + d**2)", 5),
@@ -130,3 +132,36 @@ HELD_OUT = [
     Case("a*b/(a + b)**2", 3),
     Case("(a + b)*(c + d)/(100 + a)", 4),
 ]
+
+# No sum of neurons equals these.
+FOREIGN = [
+    Case("log(a)*b", 2),
+    Case("a*exp(-b/300)", 2),
+    Case("a**0.8*b**0.4", 3),
+    Case("1 - exp(-a/150)", 1),
+    Case("sqrt(a**2 + (b - c)**2)", 3),
+    Case("2 + sin(a/100)", 1),
+]
+
+
+def random_laws(count: int, neurons: int, seed: int) -> list[Case]:
+    """Sums of simple terms B^e / D in up to four inputs, among four to six columns."""
+    rng = np.random.default_rng(seed)
+
+    def polynomial(monomials: list[str], most: int) -> str:
+        chosen = rng.choice(monomials, rng.integers(1, most + 1), replace=False)
+        # Every monomial matters in the middle of the range, near 4.
+        sizes = [rng.uniform(0.5, 2) / 4 ** sum(map(str.isalpha, m)) for m in chosen]
+        return " + ".join(f"{c:.3g}*{m}" for c, m in zip(sizes, chosen, strict=True))
+
+    def neuron() -> str:
+        (u, v), (p, q) = (rng.choice(list("abcd"), 2, replace=False) for _ in range(2))
+        top = polynomial(["1", u, v, f"{u}*{v}", f"{u}*{u}", f"{v}*{v}"], 4 // neurons)
+        bottoms = (["1", p, f"{p}*{p}"], ["1", p, q, f"{p}*{q}"])
+        power = rng.choice(["", "**(1/2)", "**(2/3)"])
+        return f"({top}){power}/({polynomial(bottoms[rng.integers(2)], 3)})"
+
+    return [
+        Case(" + ".join(neuron() for _ in range(neurons)), int(rng.integers(4, 7)), 0.25, 10)
+        for _ in range(count)
+    ]
