@@ -32,7 +32,7 @@ class Subdomain(NamedTuple):
     start: Array  # elapsed
     length: Array
     u0: Array
-    du0: Array  # valid if fresh
+    du0: Array
     fresh: Array  # nothing before the start says anything about what follows it
     peak: Array  # the largest |u| so far
     invariants: Array  # the values to hold

@@ -30,7 +30,7 @@ class State(NamedTuple):
     status: Array
     elapsed: Array
     u: Array
-    du: Array  # valid while fresh
+    du: Array
     stop: Array  # the next one
     due: Array  # `restart` must run first
     fresh: Array  # no subdomain was accepted since it ran

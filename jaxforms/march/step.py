@@ -60,10 +60,9 @@ def advance(
     empty, judged = length == 0, running & trial.done
     precise = (trial.error <= 1) if plan.checked else True
     accepted = judged & ((trial.converged & precise) | (empty & aimed))
-    ending = Ending(
-        end, jnp.where(empty, state.u, trial.u_end), state.du, aimed, jnp.int32(RUNNING), None
-    )
-    if system.signature.events or (system.restarts and not system.explicit):
+    u, du = select(empty, (state.u, state.du), (trial.u_end, trial.du_end))
+    ending = Ending(end, u, du, aimed, jnp.int32(RUNNING), None)
+    if system.signature.events:
         ending = _interrupt(job, sub, trial, state, book, accepted & ~empty, ending)
     if ending.found is not None:
         book = book._replace(
@@ -112,15 +111,13 @@ def _failure(job: Job, state: State, trial: Trial) -> Array:
 def _interrupt(
     job: Job, sub: Subdomain, trial: Trial, state: State, book: Book, active: Array, ending: Ending
 ) -> Ending:
-    """Look for events, and note the slope at the end as a guess for the next restart."""
+    """Look for events, the first of which may cut the subdomain short."""
 
     def curve(s: Array) -> tuple[Array, Array]:
         return job.plan.method.ansatz.evaluate(
             trial.data[None], sub.t0, sub.h[None], sub.u0[None], s
         )
 
-    if not job.system.signature.events:
-        return ending._replace(du=jnp.where(active, curve(jnp.ones(1))[1][0], ending.du))
     found = crossings.search(
         job.system,
         sub,
@@ -144,7 +141,7 @@ def _interrupt(
             ending.elapsed,
         ),
         u=jnp.where(is_cut, u[0], ending.u),
-        du=jnp.where(active, du[0], ending.du),
+        du=jnp.where(is_cut, du[0], ending.du),
         arrived=ending.arrived & ~is_cut,
         status=status.astype(jnp.int32),
         found=found,

@@ -25,6 +25,7 @@ class Trial(NamedTuple):
 
     data: Array  # see Ansatz
     u_end: Array
+    du_end: Array
     size: Array  # the largest |u| of each component
     error: Array  # in tolerances
     cost: Array

@@ -90,7 +90,10 @@ class LevenbergMarquardtMethod:
             # There are fewer residuals than weights, so the dual system is the smaller one.
             gram = J @ J.T
             damped = gram + old.damping * jnp.diag(gram).mean() * jnp.eye(len(r))
-            new = w - J.T @ cho_solve(cho_factor(damped), r)
+            factor = cho_factor(damped)
+            new = w - J.T @ cho_solve(factor, r)
+            # The valley is curved: a second, cheap step corrects what the first left nonlinear.
+            new -= J.T @ cho_solve(factor, residuals(new) - r - J @ (new - w))
             better = jnp.sum(residuals(new) ** 2) < jnp.sum(r**2)
             damping = jnp.maximum(old.damping * jnp.where(better, 0.2, 4), epsilon())
             weights = jnp.where(better, new, w).reshape(old.weights.shape)

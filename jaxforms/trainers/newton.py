@@ -156,6 +156,7 @@ class NewtonMethod:
         return memory, Trial(
             data=product(K, scheme.to_legendre),
             u_end=it.U[:, -1],
+            du_end=K[:, -1],
             size=size,
             error=error,
             cost=jnp.sum(it.R[: system.size] ** 2) / (2 * self.points),
@@ -215,6 +216,10 @@ class NewtonMethod:
         it = collocation.iterate(K, U, step, negligible, *limits)
         r = _between(scheme, system, sub, it.K, lambda G, *at: G(*at))
         residual = jnp.abs(r[: system.size]).max() + 0 * r.sum()
+        if not system.explicit:
+            # What the last subdomain left in the constraints, no shorter one would remove.
+            left = system.G(sub.times(0), sub.u0, sub.du0)
+            r -= jnp.where(sub.fresh, 0, left)[:, None] * scheme.start_at_probes
         return _Outcome(it, linear.error(r).max(1), blur, residual, linear.rate)
 
     def solve_linearised(

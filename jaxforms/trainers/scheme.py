@@ -25,6 +25,7 @@ class Scheme(NamedTuple):
     probes: np.ndarray  # fractions between the nodes; a multiple of len(eigenvalues)
     to_probe_values: np.ndarray
     to_probe_slopes: np.ndarray
+    start_at_probes: np.ndarray  # the form that is 1 at s = 0 and vanishes at the nodes
     eigenvalues: np.ndarray  # of A, one of each conjugate pair
     to_modes: np.ndarray  # real parts, then imaginary parts
     from_modes: np.ndarray
@@ -50,7 +51,7 @@ def collocation_scheme(form: Form, points: int, dtype: np.dtype) -> Scheme:
     probes = _probes(nodes, int(kept.sum()))
     matrices = (
         nodes, to_values, to_legendre, vandermonde.T, to_legendre @ _trend(points), probes,
-        *sample(probes),
+        *sample(probes), 1 - np.linalg.solve(to_values.T, np.ones(points)) @ sample(probes)[0],
     )  # fmt: skip
     return Scheme(
         Ansatz(form, basis),
