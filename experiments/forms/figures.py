@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import jaxforms as jf
 
-from .settings import FORCED, PAPER_EPOCHS
+from .settings import FORCED, ORDERS, PAPER_EPOCHS
 
 
 def panels(rows: int, columns: int, **options: Any) -> tuple[Figure, Any]:
@@ -18,10 +18,21 @@ def panels(rows: int, columns: int, **options: Any) -> tuple[Figure, Any]:
     return plt.subplots(rows, columns, figsize=size, layout="constrained", **options)
 
 
-def by_order(axes: Axes, x: Any, errors: Any, orders: list[int], **style: Any) -> None:
-    """One line for each order, in a colour that is the same in every figure."""
-    for order, row in zip(orders, errors, strict=True):
-        axes.semilogy(x, row, **{"color": f"C{order - 1}", "label": f"m = {order}"} | style)
+def by_order_and_start(
+    x: Any, errors: dict[str, np.ndarray], orders: list[int] = ORDERS, **labels: str
+) -> Figure:
+    """A row for each start and a column for each entry of `errors`: (starts, orders, len(x))."""
+    figure, grid = panels(2, len(errors), sharex=True, sharey=True)
+    for column, (name, values) in zip(grid.T, errors.items(), strict=True):
+        for axes, start, lines in zip(column, FORCED.starts, values, strict=True):
+            for order, line in zip(orders, lines, strict=True):
+                axes.semilogy(x, line, color=f"C{order - 1}", label=f"m = {order}")
+            if axes in grid[:, 0]:
+                axes.set_ylabel(f"mean error, {start} start")
+        column[0].set_title(name, fontsize="medium")
+        column[-1].set(**labels)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(orders))
+    return figure
 
 
 def against_exact(axes: Axes, solution: jf.Solution, title: str) -> None:

@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
-import jaxforms as jf
-
 from .figures import budget_note, panels, save
 from .settings import FORCED, budget
 
 
 def run(quick: bool, out: Path) -> dict:
     epochs = budget(quick)
-    solution = jf.solve(FORCED.problem, **FORCED.options(epochs, order=3) | {"subdomains": 350})
+    solution = FORCED.fragmented(epochs, "tsm", 3, 350)
     errors = FORCED.point_errors(solution).mean(1)
 
     figure, axes = panels(1, 1)

@@ -14,8 +14,13 @@ PAPER_EPOCHS = 100_000
 POINTS = 10
 KINDS = {"tsm": "TSM", "mtsm": "mTSM"}
 ORDERS = [1, 2, 3, 4, 5]
-# The pairs that the paper shows in section 5.1, as the best for each kind.
-BEST_BATCH = {"tsm": "full", "mtsm": "single"}
+METHODS = {
+    f"{label}, {batch} batch": (kind, batch)
+    for kind, label in KINDS.items()
+    for batch in ("full", "single")
+}
+# The batch that the paper finds best for each kind.
+BEST_METHODS = {name: METHODS[name] for name in ("TSM, full batch", "mTSM, single batch")}
 
 
 class Setting(NamedTuple):
@@ -25,10 +30,11 @@ class Setting(NamedTuple):
     incremental: bool
     starts: dict[str, jf.Constant | jf.Uniform]
 
-    def options(self, epochs: int, kind: str = "tsm", batch: str = "full", **form: int) -> dict:
+    def options(self, epochs: int, kind: str = "tsm", batch: str = "full", **sizes: int) -> dict:
         """The arguments of `solve` or `sweep`, for one subdomain and the constant start."""
+        sizes = {"hidden": 5} | sizes
         return {
-            "form": jf.Form(kind, output_bias=self.output_bias, local_time=False, **form),
+            "form": jf.Form(kind, output_bias=self.output_bias, local_time=False, **sizes),
             "trainer": jf.Adam(epochs, batch=batch, incremental=self.incremental),
             "init": self.starts["constant"],
             "subdomains": 1,
@@ -43,12 +49,29 @@ class Setting(NamedTuple):
         t = edges[:-1, None] + s * np.diff(edges)[:, None]
         return np.abs(solution(t) - self.exact(t))
 
+    def error(self, solution: jf.Solution, points: int = POINTS) -> float:
+        """Eqs. 18 and 22: the mean error at the training points."""
+        return self.point_errors(solution, points).mean()
+
     def errors(self, grid: jf.Sweep, points: int = POINTS) -> np.ndarray:
-        """Eqs. 18 and 22 for each member: its mean error at the training points."""
+        """`error` for each member; NaN where the training failed."""
         means = np.full(grid.shape, np.nan)
         for index in zip(*np.nonzero(grid.success), strict=True):
-            means[index] = self.point_errors(grid[index], points).mean()
+            means[index] = self.error(grid[index], points)
         return means
+
+    def order_errors(self, epochs: int, kind: str, batch: str, points: int = POINTS) -> np.ndarray:
+        """The errors on one undivided domain, shape (starts, orders)."""
+        over = {"init": list(self.starts.values()), "order": ORDERS}
+        options = self.options(epochs, kind, batch) | {"points": points}
+        return self.errors(jf.sweep(self.problem, over, **options), points)
+
+    def fragmented(
+        self, epochs: int, kind: str, order: int, subdomains: int, start: str = "constant"
+    ) -> jf.Solution:
+        """The solution on equal subdomains."""
+        own = {"subdomains": subdomains, "init": self.starts[start]}
+        return jf.solve(self.problem, **self.options(epochs, kind, order=order) | own)
 
 
 # Section 5.1, Eq. 17.
