@@ -5,12 +5,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from ..archive import PathLike
 from . import formula, plots, storage
-from .neuron import Law
+from .neuron import Array, Law
 from .schema import Schema
 
 if TYPE_CHECKING:
@@ -119,21 +118,32 @@ class Model:
         return f"$\\displaystyle {self.latex()}$" if self._is_concrete() else None
 
 
-@partial(jax.jit, static_argnames="schema")
-def _evaluate(laws: tuple[Law, ...], points: jax.Array, schema: Schema) -> jax.Array:
-    """Each law at (..., inputs). A law of several sums gives their root sum of squares."""
-
-    def at(point: jax.Array) -> jax.Array:
-        nodes = schema.features.nodes(point[None])
-        values = [law(nodes)[..., 0] for law in laws]
-        return jnp.stack([_length(value) if value.ndim else value for value in values])
-
+def _evaluate(laws: tuple[Law, ...], points: Array, schema: Schema) -> jax.Array:
+    """Each law at (..., inputs). NumPy serves plain data, since compiling outlasts most fits."""
     rows = points.reshape(-1, len(schema.inputs))
-    values = jax.lax.map(at, rows, batch_size=CHUNK) if len(rows) > CHUNK else jax.vmap(at)(rows)
-    values = values * np.array([output.scale for output in schema.outputs])
-    return values.reshape(points.shape[:-1] + (() if schema.flat_y else (len(laws),)))
+    if all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves((laws, rows))):
+        with np.errstate(all="ignore"):
+            chunks = np.array_split(rows, 1 + len(rows) // CHUNK)
+            values = np.concatenate([_table(laws, chunk, schema) for chunk in chunks])
+    else:
+        values = _compiled_table(laws, rows, schema)
+    return jax.device_put(values.reshape(points.shape[:-1] + values.shape[1 + schema.flat_y :]))
 
 
-def _length(vector: jax.Array) -> jax.Array:
-    """The Euclidean length, with a finite gradient at zero, where an exact fit has it."""
-    return jnp.sqrt(vector @ vector + jnp.finfo(vector.dtype).tiny)
+def _table(laws: tuple[Law, ...], rows: Array, schema: Schema) -> Array:
+    """(rows, outputs). A law of several sums gives their root sum of squares."""
+    xp, nodes, columns = rows.__array_namespace__(), schema.features.nodes(rows), []
+    for law, output in zip(laws, schema.outputs, strict=True):
+        value = law(nodes)
+        if value.ndim == 2:
+            # The tiny number keeps the gradient finite at zero, where an exact fit has it.
+            value = xp.sqrt((value**2).sum(0) + xp.finfo(value.dtype).tiny)
+        columns.append(value * output.scale)
+    return xp.stack(columns, -1)
+
+
+@partial(jax.jit, static_argnames="schema")
+def _compiled_table(laws: tuple[Law, ...], rows: Array, schema: Schema) -> Array:
+    if len(rows) <= CHUNK:
+        return _table(laws, rows, schema)
+    return jax.lax.map(lambda row: _table(laws, row[None], schema)[0], rows, batch_size=CHUNK)

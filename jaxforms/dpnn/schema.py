@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .features import Features
+from .neuron import Array
 from .tables import column_name, labelled_columns, numbers
 
 
@@ -33,8 +34,8 @@ class Schema:
     flat_X: bool  # whether X had one dimension
     flat_y: bool
 
-    def points(self, X: Any) -> jax.Array:
-        """`X` as floats of shape (..., inputs)."""
+    def points(self, X: Any) -> Array:
+        """`X` as floats of shape (..., inputs): a JAX array if it holds any, or else NumPy's."""
         names = [column.name for column in self.inputs]
         columns = labelled_columns(X, "X")
         if columns is None and self.labelled and hasattr(X, "index") and hasattr(X, "items"):
@@ -42,7 +43,9 @@ class Schema:
             row = {column_name(label, "X"): value for label, value in X.items()}
             columns = row if len(names) > 1 or names[0] in row else None
         if columns is not None:
-            return jnp.stack(jnp.broadcast_arrays(*self._select(columns)), -1)
+            arrays = self._select(columns)
+            xp = jnp if _holds_jax(arrays) else np
+            return xp.stack(xp.broadcast_arrays(*arrays), -1)
 
         points = _floats(X, "X")
         if len(names) == 1:
@@ -57,7 +60,7 @@ class Schema:
             )
         return points
 
-    def _select(self, columns: dict[str, Any]) -> list[jax.Array]:
+    def _select(self, columns: dict[str, Any]) -> list[Array]:
         names = [column.name for column in self.inputs]
         if missing := [name for name in names if name not in columns]:
             if self.labelled or len(columns) != len(names):
@@ -66,10 +69,13 @@ class Schema:
         return [_floats(columns[name], f"column {name!r} of X") for name in names]
 
 
-def _floats(data: Any, what: str) -> jax.Array:
-    parts = data if isinstance(data, list | tuple) else [data]
-    if not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(parts)):
-        data = numbers(data, what)
-    elif np.issubdtype(jnp.asarray(data).dtype, np.complexfloating):
+def _holds_jax(data: Any) -> bool:
+    return any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(data))
+
+
+def _floats(data: Any, what: str) -> Array:
+    if not _holds_jax(data):
+        return numbers(data, what)
+    if jnp.iscomplexobj(jnp.asarray(data)):
         raise ValueError(f"{what} must hold real numbers, not complex ones")
     return jnp.asarray(data, float)

@@ -57,6 +57,14 @@ def test_slope_at_zero_is_that_of_the_law():
 def test_long_tables_are_predicted_in_chunks(model):
     many = np.random.default_rng(1).uniform(1, 10, (10_001, 2))
     np.testing.assert_allclose(model(many), law(many))
+    np.testing.assert_allclose(jax.jit(model)(many), law(many))
+    assert model(many[:0]).shape == (0,)
+
+
+def test_spread_is_a_jax_function_too():
+    noisy = law(X) * np.random.default_rng(1).normal(1, 0.01, len(X))
+    model = dpnn.fit(X, noisy, trainer=dpnn.Search(effort=0.1))
+    np.testing.assert_allclose(jax.jit(model.spread)(X), model.spread(X))
 
 
 @settings(max_examples=50)
