@@ -149,7 +149,10 @@ def brusselator(t: Any, y: Any) -> Any:
     """Reaction and diffusion on a line: u at each inner grid point, then v."""
     n = len(y) // 2
     u, v, alpha = y[:n], y[n:], (n + 1) ** 2 / 50
-    U, V = concatenate((full(1, 1.0), u, full(1, 1.0))), concatenate((full(1, 3.0), v, full(1, 3.0)))
+    U, V = (
+        concatenate((full(1, 1.0), u, full(1, 1.0))),
+        concatenate((full(1, 3.0), v, full(1, 3.0))),
+    )
     du = 1 + u**2 * v - 4 * u + alpha * (U[:-2] - 2 * u + U[2:])
     return concatenate((du, 3 * u - u**2 * v + alpha * (V[:-2] - 2 * v + V[2:])))
 

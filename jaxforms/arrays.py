@@ -1,5 +1,8 @@
 """Small array helpers that serve NumPy and JAX alike."""
 
+import math
+import operator
+from functools import reduce
 from typing import Any
 
 import jax
@@ -50,20 +53,20 @@ def namespace(*trees: Tree) -> Any:
     return jnp if is_traced(*trees) else np
 
 
-def total(x: Array, axis: int) -> Array:
-    """`x.sum(axis)`, in the form that is fastest inside a compiled loop."""
-    if x.size < _LIBRARY_SIZE or x.shape[axis] > _SHORT_AXIS:
-        return x.sum(axis)
-    first, *rest = (jax.lax.index_in_dim(x, i, axis, False) for i in range(x.shape[axis]))
-    return sum(rest, first)
+def total(x: Array, axis: int, factor: Array = 1) -> Array:
+    """`(factor * x).sum(axis)`, in the form that is fastest inside a compiled loop."""
+    factors = (x,) if isinstance(factor, int) else (factor, x)
+    shape = jnp.broadcast_shapes(*(part.shape for part in factors))
+    if math.prod(shape) < _LIBRARY_SIZE or shape[axis] > _SHORT_AXIS:
+        return reduce(operator.mul, factors).sum(axis)
+    # Slices are multiplied, not the whole arrays, whose product would be stored.
+    slices = (jnp.unstack(part, axis=axis - len(shape) * (axis >= 0)) for part in factors)
+    return reduce(operator.add, (reduce(operator.mul, own) for own in zip(*slices, strict=True)))
 
 
 def product(x: Array, matrix: Array) -> Array:
     """`x @ matrix` for a small matrix, without a call into a BLAS."""
-    if x.size * matrix.shape[1] < _LIBRARY_SIZE:
-        return (x[..., None] * matrix).sum(-2)
-    first, *rest = (x[..., j, None] * matrix[j] for j in range(len(matrix)))
-    return sum(rest, first)
+    return total(x[..., None], -2, matrix)
 
 
 def scatter_of(shape: tuple[int, ...], seed: int) -> np.ndarray:

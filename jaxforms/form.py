@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxforms.arrays import Array, namespace, real_dtype, total
 from jaxforms.inputs import as_choice, as_count
-from jaxforms.network import Weights, networks, split_weights
+from jaxforms.network import Weights, frozen_networks, networks, split_weights
 
 
 @dataclass(frozen=True)
@@ -132,10 +132,10 @@ class Ansatz:
             u, du = neural_form(self.form, weights, t0, h, u0.T, s)
             return u.T, du.T
         # By linearity: evaluate the p basis forms, then combine them for each state.
-        nu, eta, rho, gamma = (jnp.asarray(w, real_dtype())[..., None] for w in self.basis)
+        nu, eta, rho, gamma = (w.astype(real_dtype())[..., None] for w in self.basis)
         basis = Weights(nu[..., None], eta[..., None], rho, gamma)
-        B, dB = neural_form(self.form, basis, 0.0, 1.0, 0.0, s)
-        return u0 + h[:, None] * total(data * B.T[:, None], 2), total(data * dB.T[:, None], 2)
+        B, dB = neural_form(self.form, basis, 0.0, 1.0, 0.0, s, frozen_networks)
+        return u0 + h[:, None] * total(B.T[:, None], 2, data), total(dB.T[:, None], 2, data)
 
     def weights(self, data: Array) -> Weights:
         """The weights of all subdomains, in the shapes of `Solution.weights`."""

@@ -28,7 +28,14 @@ class Weights(NamedTuple):
 def networks(weights: Weights, x: Array) -> Array:
     """N_k(x), shape (m, ...). `x` broadcasts against the trailing axes of the weights."""
     nu, eta, rho, gamma = weights
-    return total(rho * jax.nn.sigmoid(nu * x + eta), 1) + gamma
+    return total(jax.nn.sigmoid(nu * x + eta), 1, rho) + gamma
+
+
+def frozen_networks(weights: Weights, x: Array) -> Array:
+    """`networks`, where all neurons have the same modest `nu`, and so share one exponential."""
+    nu, eta, rho, gamma = weights
+    sigma = lax.optimization_barrier(1 / (1 + np.exp(-eta) * jnp.exp(-nu[:1, :1] * x)))
+    return total(sigma, 1, rho) + gamma
 
 
 @jax.custom_jvp

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from jaxforms.arrays import Array
 from jaxforms.packing import Packing
+from jaxforms.pointwise import at_points
 from jaxforms.tracing import Traced
 
 
@@ -84,16 +85,12 @@ class System:
         return self.functions.equation, self.args
 
     def G(self, t: Array, u: Array, du: Array) -> Array:
-        """The residual of the equation, shape (copies * size,)."""
+        """The residual, shape (copies * size,). Several points go on a last axis of all arrays."""
         if self.probes:
             return self._probed(t, u, du)
-        if self.explicit:
-            return du - self.functions.equation(t, u, self.args)
-        return self.functions.equation(t, u, du, self.args)
-
-    def G_at_points(self, t: Array, u: Array, du: Array) -> Array:
-        """`G` with the points on the last axis of each argument."""
-        return jax.vmap(self.G, in_axes=-1, out_axes=-1)(t, u, du)
+        equation, given = self.functions.equation, (t, u) if self.explicit else (t, u, du)
+        value = at_points(equation, given, self.args) if u.ndim > 1 else equation(*given, self.args)
+        return du - value if self.explicit else value
 
     def _probed(self, t: Array, u: Array, du: Array) -> Array:
         direction = self.probes[-1]

@@ -15,6 +15,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Primitive
 
 from jaxforms.arrays import Array, Tree, real_dtype
+from jaxforms.shortcuts import CHEAPER
 
 # Derivative rules are new closures in each trace; the function's source line stands for them.
 _RULES = {"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}
@@ -31,7 +32,11 @@ class Step(NamedTuple):
 
 
 def bind(step: Step, operands: list[Array]) -> Any:
-    """Apply one step as it was traced."""
+    """Apply one step, as it was traced or in a cheaper form with the same value."""
+    if (cheaper := CHEAPER.get(step.primitive.name)) and (
+        result := cheaper(*operands, **step.params)
+    ) is not None:
+        return result
     return step.primitive.bind(*operands, **step.primitive.get_bind_params(step.params))
 
 

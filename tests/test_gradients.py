@@ -37,7 +37,9 @@ def test_second_derivatives_through_a_scan():
     def chained(k, step):
         return jax.lax.scan(lambda u, _: (step(u, k), None), 1.0, length=2)[0]
 
-    solved = lambda u, k: jf.solve(jf.ODE(lambda t, u: -k * u**2, (0, 1), u), max_subdomains=64).u_end
+    solved = lambda u, k: (
+        jf.solve(jf.ODE(lambda t, u: -k * u**2, (0, 1), u), max_subdomains=64).u_end
+    )
     assert_allclose(jax.grad(jax.grad(chained))(0.7, solved), 8 / 2.4**3, rtol=1e-7)
 
 
@@ -80,7 +82,9 @@ def test_event_times_and_resets():
     assert_allclose(jax.jacrev(outcome)(p), jax.jacrev(exact)(p), rtol=1e-7, atol=1e-10)
 
 
-@pytest.mark.parametrize(("kind", "equation"), [(jf.ODE, robertson), (jf.ImplicitODE, robertson_dae)])
+@pytest.mark.parametrize(
+    ("kind", "equation"), [(jf.ODE, robertson), (jf.ImplicitODE, robertson_dae)]
+)
 def test_stiff_problems_against_finite_differences(kind, equation):
     def loss(p, rtol):
         k = jnp.array([0.04, 1e4, 3e7]) * jnp.exp(p[:3])
@@ -105,4 +109,6 @@ def test_rejected_trials_leak_no_nan():
 def test_adam_refuses_to_be_differentiated():
     problem = jf.ODE(lambda t, u: -u, (0, 1), 1)
     with pytest.raises(TypeError, match="cannot be differentiated"):
-        jax.grad(lambda u: jf.solve(problem.replace(u0=u), trainer=jf.Adam(5), subdomains=2).u_end)(1.0)
+        jax.grad(lambda u: jf.solve(problem.replace(u0=u), trainer=jf.Adam(5), subdomains=2).u_end)(
+            1.0
+        )

@@ -37,7 +37,8 @@ def test_without_sigmoids_it_is_radau_iia():
 def test_observed_order():
     problem, t = jf.ODE(lambda t, u: jnp.cos(t) * u, (0, 8), 1), np.linspace(0, 8, 2001)
     errors = [
-        np.abs(jf.solve(problem, subdomains=count)(t) - np.exp(np.sin(t))).max() for count in (12, 24)
+        np.abs(jf.solve(problem, subdomains=count)(t) - np.exp(np.sin(t))).max()
+        for count in (12, 24)
     ]
     assert 7.5 < np.log2(errors[0] / errors[1]) < 9.5
 

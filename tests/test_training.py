@@ -44,7 +44,9 @@ def by_the_book(problem, kind, optimizer, epochs, single, edges):
 
     def form(w, t, t0, u0):
         N = (w["rho"] * jax.nn.sigmoid(w["nu"] * t + w["eta"])).sum(-1) + w["gamma"]
-        return u0 + N @ (t - t0) ** np.array([1, 2]) if kind == "tsm" else N[:, 0] + N[:, 1] * (t - t0)
+        return (
+            u0 + N @ (t - t0) ** np.array([1, 2]) if kind == "tsm" else N[:, 0] + N[:, 1] * (t - t0)
+        )
 
     def cost(w, times, t0, u0):
         def at(t):
@@ -60,7 +62,9 @@ def by_the_book(problem, kind, optimizer, epochs, single, edges):
         return optax.apply_updates(w, steps), state
 
     for t0, t1 in zip(edges, edges[1:], strict=False):
-        w = {name: np.full((3, 2, 4), 0.1) for name in ("nu", "eta", "rho")} | {"gamma": np.full((3, 2), 0.1)}
+        w = {name: np.full((3, 2, 4), 0.1) for name in ("nu", "eta", "rho")} | {
+            "gamma": np.full((3, 2), 0.1)
+        }
         state, times = optimizer.init(w), np.linspace(t0, t1, 3)
         for stage in (1, 2, 3) if single else (3,):
             for _ in range(epochs):
@@ -84,7 +88,9 @@ SCHEDULE = optax.exponential_decay(0.05, 10, 0.5)
 def test_against_an_independent_implementation(kind, trainer, optimizer):
     problem = jf.ODE(rigid_body, (0, 1), [0.5, 0.6, 0.9], invariants=rigid_body_invariants)
     form, edges = jf.Form(kind, order=2, hidden=4, local_time=False), [0, 0.3, 1]
-    sol = jf.solve(problem, form=form, trainer=trainer, init=jf.Constant(0.1), subdomains=edges, points=3)
+    sol = jf.solve(
+        problem, form=form, trainer=trainer, init=jf.Constant(0.1), subdomains=edges, points=3
+    )
     expected = by_the_book(problem, kind, optimizer, 20, trainer.batch == "single", edges)
     assert_allclose(sol.u_end, expected, rtol=1e-9)
     assert_allclose(sol.gaps[0], sol(0.3) - sol(0.3 - 1e-14), atol=1e-12)
@@ -111,7 +117,8 @@ def test_levenberg_marquardt():
 
 
 @pytest.mark.parametrize(
-    ("trainer", "rtol"), [(jf.LevenbergMarquardt(), 1e-5), (jf.Adam(2000, learning_rate=0.01), 1e-2)]
+    ("trainer", "rtol"),
+    [(jf.LevenbergMarquardt(), 1e-5), (jf.Adam(2000, learning_rate=0.01), 1e-2)],
 )
 def test_any_trainer_adapts_to_a_tolerance(trainer, rtol):
     sol = jf.solve(FORCED.replace(t_span=(0, 5)), trainer=trainer, rtol=rtol, atol=rtol)
@@ -120,7 +127,9 @@ def test_any_trainer_adapts_to_a_tolerance(trainer, rtol):
 
 
 def test_a_fixed_partition_is_checked_against_a_given_tolerance():
-    assert jf.solve(FORCED, subdomains=20, rtol=1e-9, throw=False).status == jf.Status.TOLERANCE_MISSED
+    assert (
+        jf.solve(FORCED, subdomains=20, rtol=1e-9, throw=False).status == jf.Status.TOLERANCE_MISSED
+    )
     assert jf.solve(FORCED, subdomains=20, rtol=1e-2, atol=0.5).success
 
 
@@ -131,10 +140,14 @@ def test_history_and_a_cost_that_is_not_finite():
     assert (np.diff(sol.history) < 0).all()
     assert_allclose(sol.history[:, -1], sol.cost, rtol=0.01)
     assert len(sol.plot_history().lines) == 2
-    wild = jf.solve(problem, trainer=jf.Optax(optax.sgd(1e3), 1001, history=True), subdomains=2, throw=False)
+    wild = jf.solve(
+        problem, trainer=jf.Optax(optax.sgd(1e3), 1001, history=True), subdomains=2, throw=False
+    )
     assert wild.status == jf.Status.NON_FINITE
 
 
 def test_an_optimiser_with_a_line_search():
-    sol = jf.solve(jf.ODE(lambda t, u: -u, (0, 1), 1), trainer=jf.Optax(optax.lbfgs(), 50), subdomains=2)
+    sol = jf.solve(
+        jf.ODE(lambda t, u: -u, (0, 1), 1), trainer=jf.Optax(optax.lbfgs(), 50), subdomains=2
+    )
     assert_allclose(sol.u_end, np.exp(-1), rtol=1e-3)

@@ -40,7 +40,15 @@ def ours(case: Case, t: np.ndarray, jit: bool = True, points: Any = POINTS) -> S
 
 
 def diffrax_values(
-    case: Case, t: np.ndarray, method: str, gains: str, clip: bool, u0: Any, rtol: Any, *args: Any
+    case: Case,
+    t: np.ndarray,
+    method: str,
+    gains: str,
+    clip: bool,
+    u0: Any,
+    rtol: Any,
+    *args: Any,
+    max_steps: int = 2**16,
 ) -> Any:
     import diffrax
 
@@ -51,18 +59,24 @@ def diffrax_values(
     first_step = (t[1] - t[0]) / 100
     return diffrax.diffeqsolve(
         term, getattr(diffrax, method)(), *map(float, case.t_span), first_step, u0, args,
-        saveat=diffrax.SaveAt(ts=t), stepsize_controller=controller, max_steps=2**16, throw=False,
+        saveat=diffrax.SaveAt(ts=t), stepsize_controller=controller, max_steps=max_steps, throw=False,
     ).ys  # fmt: skip
 
 
 def diffrax_settings(method: str) -> list[tuple[str, bool]]:
-    return [("I", True), ("PI", True), ("PI", False)] if method == "Kvaerno5" else [("I", False), ("PI", False)]
+    return (
+        [("I", True), ("PI", True), ("PI", False)]
+        if method == "Kvaerno5"
+        else [("I", False), ("PI", False)]
+    )
 
 
 def diffrax(method: str, case: Case, t: np.ndarray) -> Settings:
     u0 = jnp.asarray(case.u0, float)
     return {
-        gains + ", clipped" * clip: partial(jax.jit(partial(diffrax_values, case, t, method, gains, clip)), u0)
+        gains + ", clipped" * clip: partial(
+            jax.jit(partial(diffrax_values, case, t, method, gains, clip)), u0
+        )
         for gains, clip in diffrax_settings(method)
     }
 
@@ -128,11 +142,15 @@ def numbalsoda(methods: tuple[str, ...], case: Case, t: np.ndarray) -> Settings:
         for i, slope in enumerate(f(t, y)):
             dy[i] = slope
 
-    compiled = numba.cfunc(numbalsoda.lsoda_sig, error_model="numpy")(LOOPS.get(case.equation, scalars))
+    compiled = numba.cfunc(numbalsoda.lsoda_sig, error_model="numpy")(
+        LOOPS.get(case.equation, scalars)
+    )
     u0, data = np.array(case.u0, float), np.array([n], float)
 
     def run(method: Any, rtol: float) -> Any:
-        values, success = method(compiled.address, u0, t, data, rtol, rtol * case.atol_scale, MOST_STEPS)
+        values, success = method(
+            compiled.address, u0, t, data, rtol, rtol * case.atol_scale, MOST_STEPS
+        )
         return values if success else values * np.nan
 
     return {method: partial(run, getattr(numbalsoda, method)) for method in methods}

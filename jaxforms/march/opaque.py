@@ -14,7 +14,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from jaxforms.arrays import Array, Tree
-from jaxforms.batching import over_members
+from jaxforms.batching import as_one_kernel, over_members
 
 Leaves = Sequence[Array]
 Tangents = dict[int, Array]  # by position among the leaves; missing ones are zero
@@ -46,7 +46,11 @@ def opaque(
         value, tangent = jvp(in_tree.unflatten(leaves), tangents)
         return jax.tree.leaves(value), jax.tree.leaves(tangent)
 
-    run = jax.jit(lambda *leaves: jax.tree.leaves(function(in_tree.unflatten(leaves))))
+    run = jax.jit(
+        lambda *leaves: jax.tree.leaves(
+            as_one_kernel(lambda: function(in_tree.unflatten(leaves)), result)
+        )
+    )
     return out_tree.unflatten(_march_p.bind(*leaves, rules=_Rules(run, flat_jvp, shapes, in_turn)))
 
 

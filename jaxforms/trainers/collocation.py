@@ -22,7 +22,7 @@ def values(scheme: Scheme, sub: Subdomain, K: Array) -> Array:
 
 
 def residual(scheme: Scheme, system: System, sub: Subdomain, K: Array) -> Array:
-    return system.G_at_points(sub.times(scheme.nodes), values(scheme, sub, K), K)
+    return system.G(sub.times(scheme.nodes), values(scheme, sub, K), K)
 
 
 class Linearisation(NamedTuple):
@@ -98,7 +98,7 @@ def iterate(
 
     def improve(it: Iteration) -> Iteration:
         K, U, R = step(it.K, it.U)
-        change = jnp.sqrt(jnp.sum(((U - it.U) / negligible(U)) ** 2) / U.shape[1])
+        change = jnp.sum(total(jnp.abs(U - it.U), 1) / (U.shape[1] * negligible(U)))
         contraction = jnp.where(it.count == 0, 1, change / it.change)
         return Iteration(K, U, R, change, contraction, it.count + 1)
 
@@ -128,7 +128,7 @@ def solve_linearised(
     accuracy = jnp.maximum(0.01 * rtol, 100 * epsilon())
 
     def negligible(x: Array) -> Array:
-        size = jnp.abs(x).max(1, keepdims=True)
+        size = jnp.abs(x).max(1)
         return accuracy * (size + 1e-4 * size.max()) + jnp.finfo(x.dtype).tiny
 
     def solver(transposed: bool) -> Callable[[Map, Array], Array]:

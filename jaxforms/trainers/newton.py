@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 import numpy as np
 
 from jaxforms.arrays import Array, epsilon, product, real_dtype
@@ -190,19 +191,29 @@ class NewtonMethod:
         else:
             linear = collocation.without_jacobian(scheme, sub)
         blur = linear.error(noise).max(1)
-        fixed = ITERATION_SHARE * floor + _excusable(system, sub, tolerance, 4 * blur)
-        relative = jnp.maximum(ITERATION_SHARE * tolerance.rtol, 4 * epsilon())
+        relative = jnp.maximum(ITERATION_SHARE * tolerance.rtol, 4 * epsilon()) / 2
+        fixed = (
+            ITERATION_SHARE * floor
+            + relative * first
+            + _excusable(system, sub, tolerance, 4 * blur)
+        )
+        middle = self.points // 2
         t = sub.times(scheme.nodes)
-        G = hoisted(lambda U, K: system.G_at_points(t, U, K), U, K)
+        G = hoisted(lambda U, K: system.G(t, U, K), U, K)
         is_full = self.is_full(system)
+        # Stored at every point, the start is added with vector instructions.
+        u0 = lax.optimization_barrier(jnp.broadcast_to(sub.u0[:, None], K.shape))
+
+        def values(K: Array) -> Array:
+            return u0 + sub.h * product(K, scheme.to_values)
 
         def negligible(U: Array) -> Array:
-            size = jnp.maximum(
-                magnitude(U, partner), jnp.maximum(first, jnp.abs(U[:, -1]))[:, None]
-            )
-            return fixed[:, None] + relative * size
+            return fixed + relative * magnitude(jnp.abs(U[:, -1]) + jnp.abs(U[:, middle]), partner)
 
         def step(K: Array, U: Array) -> tuple[Array, Array, Array]:
+            if not stiff:
+                f = -G(U, jnp.zeros_like(K))
+                return f, values(f), K - f
             R = G(U, K)
             if is_full:
                 K -= collocation.solve_exactly(
@@ -210,7 +221,7 @@ class NewtonMethod:
                 )
             else:
                 K -= linear.correct(R)
-            return K, collocation.values(scheme, sub, K), R
+            return K, values(K), R
 
         limits = stiffness.iteration_limits(stiff) if self.adaptive else (100, 50)
         it = collocation.iterate(K, U, step, negligible, *limits)
@@ -250,7 +261,7 @@ def _between(scheme: Scheme, system: System, sub: Subdomain, K: Array, apply: An
     u = sub.u0[:, None] + sub.h * product(K, scheme.to_probe_values)
 
     def G(elapsed: Array, u: Array, du: Array) -> Array:
-        return system.G_at_points(sub.clock.inside(elapsed), u, du)
+        return system.G(sub.clock.inside(elapsed), u, du)
 
     return apply(G, sub.start + scheme.probes * sub.length, u, product(K, scheme.to_probe_slopes))
 

@@ -10,6 +10,9 @@ from jaxforms.trainers.collocation import Iteration
 
 # Dense Jacobians past this size take seconds each, and gigabytes.
 MOST_STATES = 2000
+# Past these iterations on a subdomain a shorter one is cheaper, with and without a Jacobian.
+NEWTON_ITERATIONS, FIXED_POINT_ITERATIONS = 12, 17
+FIXED_POINT_RATE = 1.5  # the rate of a subdomain on which it takes that many
 
 
 class Stiffness(NamedTuple):
@@ -43,14 +46,16 @@ def update(
 ) -> tuple[Stiffness, Array]:
     """The next mode, and the growth of the subdomain that the iteration can bear."""
     count = jnp.where(it.converged, it.count, 99)
-    growth = jnp.where(stiff, 11 / count, 18 / count) ** 2
+    growth = jnp.where(stiff, (NEWTON_ITERATIONS / count) ** 2, FIXED_POINT_ITERATIONS / count)
     growth = jnp.where(it.converged, growth, 0.4)
-    # The fixed point contracts up to a rate of about 10, and is quick up to about 4.
-    against = jnp.where(stiff, it.converged & (rate < 2) & (error > 1e-3), count > 15)
+    saving = rate / FIXED_POINT_RATE / price(states)
+    is_limited = it.converged & ((error > 1e-3) | (count > 8))
+    against = jnp.where(stiff, is_limited & (saving < 1), count > 14)
     evidence = jnp.where(against, old.evidence + 1, jnp.maximum(old.evidence - 0.25, 0))
-    worthwhile = sub.span - sub.start > price(states) * sub.length
+    worthwhile = sub.span - sub.start > 3 * price(states) * sub.length
     switch = jnp.where(
-        stiff, evidence >= 3, (evidence >= price(states) * old.patience) & worthwhile
+        stiff, evidence >= 2, (evidence >= price(states) * old.patience) & worthwhile
     )
-    patience = jnp.where(switch & stiff, jnp.minimum(1.5 * old.patience, 4), old.patience)
+    patience = jnp.where(switch & stiff, 2 * old.patience, old.patience)
+    patience = jnp.where(stiff & it.converged & (saving > 5), 1, patience)
     return Stiffness(old.stiff ^ switch, jnp.where(switch, 0, evidence), patience), growth
