@@ -21,7 +21,7 @@ _SHORT_AXIS = 16
 
 def real_dtype() -> np.dtype:
     """The precision in which everything is computed."""
-    return np.dtype(np.float64 if jax.config.jax_enable_x64 else np.float32)  # type: ignore[attr-defined]
+    return np.dtype(np.float64 if jax.config.jax_enable_x64 else np.float32)
 
 
 def epsilon() -> float:

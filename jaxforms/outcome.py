@@ -12,10 +12,16 @@ from jaxforms.status import Status
 class Outcome:
     """The part of the interface that leads with the axes of a batch or of a grid."""
 
-    head: Head
     description: Description
-    t_eval: Array | None
-    _flat_u_eval: Array
+    t_eval: Array  # or None
+
+    @property
+    def head(self) -> Head:
+        raise NotImplementedError
+
+    @property
+    def _flat_u_eval(self) -> Array:
+        raise NotImplementedError
 
     def _states(self, flat: Array) -> Tree:
         return self.description.signature.state.unpack(flat)

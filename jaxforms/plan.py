@@ -62,7 +62,8 @@ def make_plan(
     form = Form() if form is None else form
     if isinstance(trainer, type) or not hasattr(trainer, "set_up"):
         raise TypeError(
-            f"trainer must be Newton(), LevenbergMarquardt(), Adam(epochs) or Optax(...), got {trainer!r}"
+            f"trainer must be Newton(), LevenbergMarquardt(), Adam(epochs) or Optax(...), "
+            f"got {trainer!r}"
         )
     if not isinstance(form, Form):
         raise TypeError(f"form must be like Form('tsm', order=3), got {form!r}")

@@ -27,7 +27,7 @@ def literal(text: Any) -> str:
 
 def components(states: Tree, lead: int = 1, symbol: str = "u") -> dict[str, np.ndarray]:
     """Each real component of the states, by name. They have `lead` axes of their own."""
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for path, leaf in jax.tree.leaves_with_path(states):
         leaf = np.asarray(leaf)
         for index in np.ndindex(leaf.shape[lead:]):

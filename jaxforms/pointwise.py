@@ -4,8 +4,7 @@
 `reshape` or broadcast. The compiled loops then run across the points, not along them.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp

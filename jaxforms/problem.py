@@ -57,6 +57,7 @@ class Problem:
         jumps: Any,
         events: Any,
         invariants: Any,
+        *,
         template: "Problem | None" = None,
     ) -> None:
         require_function(equation, self._function_name)
@@ -145,7 +146,7 @@ class Problem:
         refuse_unknown(changes, allowed, "field")
         new = object.__new__(type(self))
         template = None if self._function_name in changes else self
-        new._define(*(fields | changes).values(), template=template)  # type: ignore[misc]
+        new._define(*(fields | changes).values(), template=template)
         return new
 
     def __setattr__(self, name: str, value: Any) -> None:

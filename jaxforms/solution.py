@@ -31,7 +31,7 @@ class Solution(Outcome):
     """
 
     record: Record
-    t_eval: Array | None
+    t_eval: Array
     description: Description = field(metadata={"static": True})
 
     def __call__(self, t: Any) -> Tree:
@@ -62,10 +62,10 @@ class Solution(Outcome):
 
     @property
     def _flat_u_eval(self) -> Array:
-        u_eval = self.record.u_eval
+        u_eval: Array = self.record.u_eval
         lead = self.head.end.shape
-        times = self.t_eval.shape[len(lead) :]  # type: ignore[union-attr]
-        return u_eval.reshape(lead + times + u_eval.shape[-1:])  # type: ignore[union-attr]
+        times = self.t_eval.shape[len(lead) :]
+        return u_eval.reshape(lead + times + u_eval.shape[-1:])
 
     def _states(self, flat: Array) -> Tree:
         return jax.tree.map(jnp.asarray, self.description.signature.state.unpack(flat))

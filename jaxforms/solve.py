@@ -117,7 +117,7 @@ def make_job(system: System, plan: Plan, max_subdomains: Any) -> Job:
     elif plan.adaptive and not plan.method.exact:
         budget = CAPACITY + job.stop_count
     else:
-        budget = max(min(BUDGET, keepable), 2 * job.stop_count)
+        budget = max(int(min(BUDGET, keepable)), 2 * job.stop_count)
     if not plan.adaptive and job.stop_count > keepable:
         raise ValueError(
             f"the weights of {job.stop_count:,} subdomains would take more than 4 GB: use at most "

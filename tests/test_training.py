@@ -1,5 +1,7 @@
 """The paper's method: published values, and an independent implementation."""
 
+from itertools import pairwise
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -61,7 +63,7 @@ def by_the_book(problem, kind, optimizer, epochs, single, edges):
         steps, state = optimizer.update(jax.grad(cost)(w, *given), state, w)
         return optax.apply_updates(w, steps), state
 
-    for t0, t1 in zip(edges, edges[1:], strict=False):
+    for t0, t1 in pairwise(edges):
         w = {name: np.full((3, 2, 4), 0.1) for name in ("nu", "eta", "rho")} | {
             "gamma": np.full((3, 2), 0.1)
         }

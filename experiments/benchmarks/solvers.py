@@ -58,9 +58,17 @@ def diffrax_values(
     term = diffrax.ODETerm(lambda t, y, args: jnp.asarray(case.equation(t, y, *args)))
     first_step = (t[1] - t[0]) / 100
     return diffrax.diffeqsolve(
-        term, getattr(diffrax, method)(), *map(float, case.t_span), first_step, u0, args,
-        saveat=diffrax.SaveAt(ts=t), stepsize_controller=controller, max_steps=max_steps, throw=False,
-    ).ys  # fmt: skip
+        term,
+        getattr(diffrax, method)(),
+        *map(float, case.t_span),
+        first_step,
+        u0,
+        args,
+        saveat=diffrax.SaveAt(ts=t),
+        stepsize_controller=controller,
+        max_steps=max_steps,
+        throw=False,
+    ).ys
 
 
 def diffrax_settings(method: str) -> list[tuple[str, bool]]:
@@ -71,12 +79,13 @@ def diffrax_settings(method: str) -> list[tuple[str, bool]]:
     )
 
 
-def diffrax(method: str, case: Case, t: np.ndarray) -> Settings:
+def diffrax(methods: tuple[str, ...], case: Case, t: np.ndarray) -> Settings:
     u0 = jnp.asarray(case.u0, float)
     return {
-        gains + ", clipped" * clip: partial(
+        f"{method}, {gains}" + ", clipped" * clip: partial(
             jax.jit(partial(diffrax_values, case, t, method, gains, clip)), u0
         )
+        for method in methods
         for gains, clip in diffrax_settings(method)
     }
 

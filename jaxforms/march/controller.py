@@ -25,7 +25,7 @@ def shortest(elapsed: Array) -> Array:
 def first_length(
     u: Array, du: Array, tolerance: Tolerance, span: Array, elapsed: Array, before: Array
 ) -> Array:
-    """The time in which the fastest component changes by half its size. It has no unit of its own."""
+    """The time in which the fastest component changes by half its size, in any units."""
     size = jnp.abs(u) + tolerance.atol / tolerance.rtol
     time = jnp.min(jnp.where((size > 0) & (du != 0), size / jnp.abs(du), jnp.inf))
     # A component that merely passes near zero, as after an event, says nothing.

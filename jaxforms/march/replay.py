@@ -6,7 +6,7 @@ residuals are used, so constant offsets (a projection, the last correction) do n
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,7 @@ from jaxforms.march.step import after_resets
 from jaxforms.subdomain import Subdomain
 from jaxforms.system import live
 from jaxforms.trainers import collocation
+from jaxforms.trainers.newton import NewtonMethod
 
 Given = tuple[Job, Stops]
 Unknowns = dict[str, Array]  # start, length, u0, du0, data, end, u_next
@@ -36,8 +37,8 @@ class Stage(NamedTuple):
 def stages(given: Given, x: Unknowns, tape: Tape) -> list[Stage]:
     """The stages of the subdomain at whose values `x` they are linearised."""
     job, stops = given
-    stop, method = tape.stop.astype(int), job.plan.method
-    scheme, explicit = method.scheme, job.system.explicit  # type: ignore[attr-defined]
+    stop, method = tape.stop.astype(int), cast(NewtonMethod, job.plan.method)
+    scheme, explicit = method.scheme, job.system.explicit
     is_empty = lax.stop_gradient(x["length"]) == 0
 
     def subdomain(stops: Stops, x: Unknowns) -> Subdomain:
@@ -65,7 +66,7 @@ def stages(given: Given, x: Unknowns, tape: Tape) -> list[Stage]:
         def solve(b: Array) -> Array:
             return method.solve_linearised(
                 job.system, sub, K, tape.stiff > 0, job.plan.tolerance.rtol, b
-            )  # type: ignore[attr-defined]
+            )
 
         if not explicit:
             sub = sub._replace(

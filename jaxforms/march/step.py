@@ -37,7 +37,7 @@ class Ending(NamedTuple):
 def advance(
     job: Job, stops: Stops, outputs: Array | None, state: State, book: Book
 ) -> tuple[State, Book]:
-    """Try one subdomain. A member that has finished keeps its state, except the trainer's memory."""
+    """Try one subdomain. A finished member keeps its state, except the trainer's memory."""
     system, plan, method = job.system, job.plan, job.plan.method
     if system.restarts:
         state = when(

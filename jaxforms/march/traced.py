@@ -39,8 +39,8 @@ def march_traced(job: Job, room: Room) -> Record:
     def jvp(given: Given, tangents: Tangents) -> tuple[Record, Record]:
         if not plan.method.exact:
             raise TypeError(
-                f"a solution trained by {plan.trainer} cannot be differentiated, since its training "
-                "does not converge to a solution of equations: use the default trainer, Newton()"
+                f"a solution trained by {plan.trainer} cannot be differentiated, since its "
+                "training does not converge to a root: use the default trainer, Newton()"
             )
         taped, tangent = _taped_jvp(room._replace(taped=True), given, tangents)
         leaves, tree = jax.tree.flatten(given)
@@ -94,8 +94,8 @@ def _with_probe(given: Given, tangents: Tangents) -> Job:
     A partition that suits the solution can be far too coarse for its derivatives.
     """
     leaves, tree = jax.tree.flatten(given)
-    job, stops = given
-    varies, stops_vary = tree.unflatten([i in tangents for i in range(len(leaves))])
+    job = given[0]
+    varies, _ = tree.unflatten([i in tangents for i in range(len(leaves))])
     system, seed = job.system, 100 * (len(job.system.probes) + 1)
     pairs = zip(
         jax.tree.leaves(system.parameters), jax.tree.leaves(varies.system.parameters), strict=True

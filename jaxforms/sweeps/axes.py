@@ -45,9 +45,9 @@ def read_axes(over: Any) -> tuple[tuple[int, ...], list[Column]]:
         split = _split(values, names) if isinstance(key, tuple) else [values]
         columns += [Column(name, axis, own) for name, own in zip(names, split, strict=True)]
         shape.append(len(split[0]))
-    names = [column.name for column in columns]
-    if len(set(names)) < len(names):
-        raise ValueError(f"each name may be on one axis only; got {names}")
+    used = [column.name for column in columns]
+    if len(set(used)) < len(used):
+        raise ValueError(f"each name may be on one axis only; got {used}")
     if np.prod(shape, dtype=float) > MOST_MEMBERS:
         raise ValueError(
             f"a sweep has at most {MOST_MEMBERS:,} members, and axes of lengths {shape} multiply "
@@ -77,7 +77,12 @@ def _split(values: Any, names: Sequence[str]) -> list[Any]:
 
     Where both readings fit, it is one tuple for each member.
     """
-    lengths = {len(x) if np.iterable(x) and not isinstance(x, str) else -1 for x in _sample(values)}
+    lengths = {
+        len(x)
+        if hasattr(x, "__len__") and getattr(x, "ndim", None) != 0 and not isinstance(x, str)
+        else -1
+        for x in _sample(values)
+    }
     if lengths == {len(names)}:
         if isinstance(values, np.ndarray):
             return list(values.swapaxes(0, 1))

@@ -87,7 +87,7 @@ def assign(tree: Tree, name: str, value: Any, members: bool = False) -> Tree:
         return structure.unflatten(children)
 
     def set_entry(array: np.ndarray, keys: list[str]) -> np.ndarray:
-        changed = array.astype(np.result_type(array, np.asarray(value)))
+        changed: Any = array.astype(np.result_type(array, np.asarray(value)))
         try:
             changed[(*[slice(None)] * members, *map(int, keys))] = value
         except (ValueError, IndexError) as error:

@@ -8,8 +8,9 @@ import itertools
 import math
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any
 
 import jax
@@ -34,7 +35,7 @@ def execute(
     collectors = [Collector(group.job.description, group.members) for group in groups]
     total = sum(len(group.members) for group in groups)
     done, stored = 0, 0
-    with progress_bar(total, "sweeping", progress) as bar, _Workers(checkpoint, bar) as workers:
+    with _Workers(checkpoint, partial(progress_bar, total, "sweeping", progress)) as workers:
 
         def collect(blocks: Iterable[Block]) -> None:
             nonlocal done, stored
@@ -55,27 +56,30 @@ def execute(
 def _require_room(expected: float) -> None:
     if expected > MOST_RESULT_BYTES:
         raise ValueError(
-            f"the result of this sweep would take about {expected / 2**30:.0f} GB, and the limit is "
-            f"{MOST_RESULT_BYTES / 2**30:.0f} GB: keep fewer values with t_eval, or split the sweep"
+            f"the result of this sweep would take about {expected / 2**30:.0f} GB, past the limit "
+            f"of {MOST_RESULT_BYTES // 2**30} GB: keep fewer values with t_eval, or split the sweep"
         )
 
 
 class _Workers(ThreadPoolExecutor):
     """The threads that run blocks. Leaving the context stops them after their current chunk."""
 
-    def __init__(self, checkpoint: Checkpoint | None, bar: Any) -> None:
+    def __init__(self, checkpoint: Checkpoint | None, make_bar: Callable[[], Any]) -> None:
         self.devices = tuple(jax.local_devices())
         self.on_cpu = self.devices[0].platform == "cpu"
         # On an accelerator the second thread prepares a block while the first one waits.
         self.threads = -(-_cores() // len(self.devices)) if self.on_cpu else 2
         super().__init__(self.threads)
-        self.checkpoint, self.bar, self.stopping = checkpoint, bar, threading.Event()
+        self.checkpoint, self.make_bar, self.stopping = checkpoint, make_bar, threading.Event()
+        self.bar: Any = None
         self.finished = 0
         self.in_flight: dict[int, float] = {}
 
     def __exit__(self, *error: Any) -> Any:
         self.stopping.set()
         self.shutdown(cancel_futures=True)
+        if self.bar is not None:
+            self.bar.close()
 
     def run(self, groups: list[Group], todo: list[np.ndarray]) -> Iterator[Block]:
         """This host's share of the blocks, as they finish."""
@@ -89,6 +93,8 @@ class _Workers(ThreadPoolExecutor):
                 pending.add(self.submit(self._run_block, k, groups[k], members, runner))
             if not pending:
                 return
+            if self.bar is None:  # only now, since one compilation does not make a sweep long
+                self.bar = self.make_bar()
             finished, pending = wait(pending, 0.1, FIRST_COMPLETED)
             yield from (future.result() for future in finished)
             self.bar.update(self.finished + sum(list(self.in_flight.values())) - self.bar.n)

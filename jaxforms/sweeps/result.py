@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxforms import summary
 from jaxforms.archive import Archive, PathLike, write
-from jaxforms.arrays import Tree
+from jaxforms.arrays import Array, Tree
 from jaxforms.inputs import as_reals, refuse_unknown
 from jaxforms.outcome import Outcome
 from jaxforms.plan import require_within
@@ -41,7 +41,7 @@ class Sweep(Outcome):
     ``grid[i, j]`` is a `Solution`; with slices or fewer indices it is a smaller `Sweep`.
     """
 
-    def __init__(self, labels: list[Axis], parts: list[Part], t_eval: np.ndarray | None) -> None:
+    def __init__(self, labels: list[Axis], parts: list[Part], t_eval: Array) -> None:
         self.labels, self.parts, self.t_eval = labels, parts, t_eval
         self.description = parts[0].description  # for the state, which all members share
         self.shape = tuple(len(next(iter(axis.values()))) for axis in labels)
@@ -60,11 +60,11 @@ class Sweep(Outcome):
         return whole.reshape(self.shape + whole.shape[1:])
 
     @cached_property
-    def head(self) -> Head:  # type: ignore[override]
+    def head(self) -> Head:
         return self.description.head.unpack(self._gathered(lambda part: part.record.head))
 
     @cached_property
-    def _flat_u_eval(self) -> np.ndarray:  # type: ignore[override]
+    def _flat_u_eval(self) -> np.ndarray:
         values = self._gathered(lambda part: part.record.u_eval)
         return values.reshape(self.shape + np.shape(self.t_eval) + values.shape[-1:])
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 import numpy as np
+from jax import lax
 
 from jaxforms.arrays import Array, epsilon, product, real_dtype
 from jaxforms.batching import when
@@ -60,8 +60,8 @@ class Newton:
             )
         if (weights := form.order * (form.hidden + form.output_bias)) < points:
             raise ValueError(
-                f"the form has {weights} output weights, fewer than the {points} points that Newton "
-                "must match: raise `order` or `hidden`, or lower `points`"
+                f"the form has {weights} output weights, fewer than the {points} points that "
+                "Newton must match: raise `order` or `hidden`, or lower `points`"
             )
         collocation_scheme(form, points, real_dtype())
         return NewtonMethod(form, points, request.adaptive)

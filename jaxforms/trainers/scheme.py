@@ -49,16 +49,24 @@ def collocation_scheme(form: Form, points: int, dtype: np.dtype) -> Scheme:
     inward = np.linalg.inv(vectors)[kept].T
     outward = (vectors * np.where(eigenvalues.imag > 0, 2, 1))[:, kept].T
     probes = _probes(nodes, int(kept.sum()))
-    matrices = (
-        nodes, to_values, to_legendre, vandermonde.T, to_legendre @ _trend(points), probes,
-        *sample(probes), 1 - np.linalg.solve(to_values.T, np.ones(points)) @ sample(probes)[0],
-    )  # fmt: skip
+    to_probe_values, to_probe_slopes = sample(probes)
+    arrays = {
+        "nodes": nodes,
+        "to_values": to_values,
+        "to_legendre": to_legendre,
+        "from_legendre": vandermonde.T,
+        "to_powers": to_legendre @ _trend(points),
+        "probes": probes,
+        "to_probe_values": to_probe_values,
+        "to_probe_slopes": to_probe_slopes,
+        "start_at_probes": 1 - np.linalg.solve(to_values.T, np.ones(points)) @ to_probe_values,
+        "to_modes": np.hstack([inward.real, inward.imag]),
+        "from_modes": np.vstack([outward.real, -outward.imag]),
+    }
     return Scheme(
-        Ansatz(form, basis),
-        *(matrix.astype(dtype) for matrix in matrices),  # type: ignore[arg-type]
+        ansatz=Ansatz(form, basis),
         eigenvalues=eigenvalues[kept].astype(np.result_type(dtype, 1j)),
-        to_modes=np.hstack([inward.real, inward.imag]).astype(dtype),
-        from_modes=np.vstack([outward.real, -outward.imag]).astype(dtype),
+        **{name: array.astype(dtype) for name, array in arrays.items()},
     )
 
 
