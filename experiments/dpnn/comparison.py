@@ -16,7 +16,7 @@ from .sigmoid import train_sigmoid
 
 def evolution(network: dpnn.OneBlock | dpnn.MultiLayer, quick: bool, **options: int) -> Callable:
     """The paper's trainer as a function of the data and a seed."""
-    settings = {"generations": 100} | options if quick else options
+    settings = {"generations": 100 if quick else 1500} | options
     return lambda X, y, seed: dpnn.fit(
         X, y, trainer=dpnn.Evolution(network, seed=seed, **settings), progress=False
     )
@@ -67,6 +67,6 @@ def compare(case: Case, trainers: dict[str, Callable], quick: bool, out: Path, n
     panels[0].set_ylabel("model output")
     panels[0].legend(fontsize="x-small", loc="upper left")
     if quick:
-        figure.suptitle("quick preset: one seed and few generations", fontsize="small")
+        figure.suptitle("quick preset: one seed, on a cut budget", fontsize="small")
     save(figure, out, name)
     return results

@@ -9,5 +9,5 @@ from .laws import NINE
 
 
 def run(quick: bool, out: Path) -> dict:
-    trainers = {"paper, one block": evolution(dpnn.OneBlock(), quick)}
+    trainers = {"paper, one block": evolution(dpnn.OneBlock(), quick, generations=3000)}
     return compare(NINE[0], trainers | rivals(quick), quick, out, "fig2")

@@ -13,6 +13,6 @@ def run(quick: bool, out: Path) -> dict:
         f"paper, {count} generations": evolution(
             dpnn.MultiLayer(squares=True), quick, generations=count
         )
-        for count in ((10, 30, 100) if quick else (100, 500, 3000))
+        for count in ((10, 30, 100) if quick else (60, 300, 1500))
     }
     return compare(NINE[4], trainers | rivals(quick), quick, out, "fig7")

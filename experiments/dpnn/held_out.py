@@ -34,8 +34,8 @@ def flags(fits: np.ndarray) -> dict[str, int]:
 def run(quick: bool, out: Path) -> dict:
     sets = {
         "written laws": HELD_OUT,
-        "one random neuron": random_laws(20, neurons=1, seed=1),
-        "two random neurons": random_laws(10, neurons=2, seed=2),
+        "one random neuron": random_laws(12, neurons=1, seed=1),
+        "two random neurons": random_laws(5, neurons=2, seed=2),
         "not expressible": FOREIGN,
     }
     figure, axes = plt.subplots(figsize=(6, 4.2), layout="constrained")

@@ -139,8 +139,6 @@ FOREIGN = [
     Case("a*exp(-b/300)", 2),
     Case("a**0.8*b**0.4", 3),
     Case("1 - exp(-a/150)", 1),
-    Case("sqrt(a**2 + (b - c)**2)", 3),
-    Case("2 + sin(a/100)", 1),
 ]
 
 

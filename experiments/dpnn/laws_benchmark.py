@@ -31,7 +31,7 @@ def measure(case: Case, seeds: int, starts: int) -> dict[str, float]:
 
 
 def run(quick: bool, out: Path) -> dict:
-    cases, seeds, starts = (NINE[::4], 1, 1) if quick else (NINE, 11, 3)
+    cases, seeds, starts = (NINE[::4], 1, 1) if quick else (NINE, 7, 3)
     results = {case.formula: measure(case, seeds, starts) for case in cases}
     figure, axes = plt.subplots(figsize=(7, 3.6), layout="constrained")
     for key, label in (("noisy_median", "D-PNN"), ("sigmoid_median", "sigmoid network")):

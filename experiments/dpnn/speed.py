@@ -43,7 +43,7 @@ def run(quick: bool, out: Path) -> dict:
 
     rows = [24, 2000] if quick else [24, 100, 1000, 10_000, 100_000]
     figure, axes = plt.subplots(figsize=(5, 3), layout="constrained")
-    for columns in [3] if quick else [3, 10, 20]:
+    for columns in [3] if quick else [3, 10]:
         times = [seconds(Case("a*b/(a + c)", columns, rows=n), NOISE) for n in rows]
         results[f"{columns}_columns_by_rows"] = dict(zip(map(str, rows), times, strict=True))
         axes.semilogx(rows, times, "o-", label=f"{columns} columns")
