@@ -1,6 +1,9 @@
 """Tracing the user's functions on flat states, with errors that name the fix."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import jax
@@ -47,16 +50,41 @@ class _NeedsComplex(Exception):
     """A function returned complex values for the real leaves that it lists."""
 
 
+@dataclass(frozen=True, eq=False)
+class _Other:
+    """A leaf of `args` that is not traced. An arbitrary object is equal only to itself."""
+
+    value: Any
+
+    @property
+    def is_constant(self) -> bool:
+        return isinstance(self.value, str | int | Enum | FunctionType)
+
+    def _key(self) -> Any:
+        return (type(self.value), self.value) if self.is_constant else id(self.value)
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Other) and self._key() == other._key()
+
+
 class Frame(NamedTuple):
     """The part of `args` that is not traced: its structure, and leaves that are not numbers."""
 
     tree: Any
-    others: tuple[tuple[Any] | None, ...]  # None where a traced number belongs
+    others: tuple[_Other | None, ...]  # None where a traced number belongs
     whole_numbers: bool
 
     def fill(self, numbers: Sequence[Array]) -> tuple[Any, ...]:
         supply = iter(numbers)
-        return self.tree.unflatten([next(supply) if x is None else x[0] for x in self.others])
+        return self.tree.unflatten([next(supply) if x is None else x.value for x in self.others])
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether nothing in it can have been changed in place."""
+        return all(x is None or x.is_constant for x in self.others)
 
 
 def split_args(args: tuple[Any, ...], whole_numbers: bool) -> tuple[list[Array], Frame]:
@@ -67,7 +95,9 @@ def split_args(args: tuple[Any, ...], whole_numbers: bool) -> tuple[list[Array],
     """
     leaves, tree = jax.tree.flatten(args)
     plain, kept = (int, "biu") if whole_numbers else (bool, "b")
-    others = tuple(None if is_numeric(x) and not isinstance(x, plain) else (x,) for x in leaves)
+    others = tuple(
+        None if is_numeric(x) and not isinstance(x, plain) else _Other(x) for x in leaves
+    )
     arrays = [namespace(x).asarray(x) for x, other in zip(leaves, others, strict=True) if not other]
     numbers = [x if x.dtype.kind in kept else as_array(x, "args") for x in arrays]
     return numbers, Frame(tree, others, whole_numbers)
@@ -115,6 +145,7 @@ class _Tracer:
             tuple(self.reset(event.reset) if event.reset else None for event in source.events),
             tuple(map(self.reset, source.jump_resets)),
         )
+        _require_forward_mode(functions.equation, t, *[u] * (2 - source.explicit), numbers=numbers)
         kinds = tuple(EventKind(event.terminal, event.direction) for event in source.events)
         return functions, Signature(self.packing, source.explicit, source.second_order, kinds)
 
@@ -194,3 +225,18 @@ class _Tracer:
 def _real_rows(result: Tree, name: str) -> Array:
     arrays = [as_array(leaf, name) for leaf in jax.tree.leaves(result)]
     return jnp.asarray(Packing.of(arrays).pack(arrays))
+
+
+def _require_forward_mode(equation: Traced, *leading: Any, numbers: list[Array]) -> None:
+    if any(
+        step.primitive.name.endswith(("custom_vjp_call", "_callback"))
+        for step in equation.program.steps
+    ):
+        try:
+            slope = lambda *at: jax.jvp(lambda *at: equation(*at, numbers), at, at)
+            jax.jit(slope).lower(*leading)
+        except (TypeError, ValueError) as error:
+            raise TypeError(
+                "the equation must be differentiable in forward mode, for its Jacobian: give its "
+                "callback or custom_vjp function a jax.custom_jvp rule"
+            ) from error

@@ -70,6 +70,11 @@ class Problem:
             du0 = like_state(du0, u0, "du0", broadcast=True)
             require_finite(du0, "du0")
         jumps, events = _several(jumps, Jump, "jumps"), _several(events, Event, "events")
+        if not self._explicit and any(event.terminal and event.reset for event in events):
+            raise ValueError(
+                "a terminal event of an ImplicitODE cannot have a reset, since nothing would make "
+                "the new state consistent: apply it to u_end, and start a new problem there"
+            )
         resets = tuple(jump.reset for jump in jumps)
         vars(self).update(
             t_span=tuple(as_real(t, "t_span") for t in t_span),
@@ -145,7 +150,10 @@ class Problem:
         allowed = [n for n in fields if n != "du0" or self._second_order or not self._explicit]
         refuse_unknown(changes, allowed, "field")
         new = object.__new__(type(self))
-        template = None if self._function_name in changes else self
+        is_stale = self._function_name in changes or (
+            "args" in changes and not self._frame.is_constant
+        )
+        template = None if is_stale else self
         new._define(*(fields | changes).values(), template=template)
         return new
 

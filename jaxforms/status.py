@@ -59,8 +59,9 @@ _EXPLANATIONS = {
         "an atol. If the equation switches back and forth there, model that with an event."
     ),
     Status.NOT_CONVERGED: (
-        "Training did not converge on the subdomain that starts at {t}. Use more subdomains or "
-        "let them adapt; with Adam, give more epochs or loosen rtol."
+        "Training did not converge on the subdomain that starts at {t}. On a fixed partition, "
+        "use more subdomains. With a trainer of all weights, give an atol, a looser rtol or more "
+        "epochs."
     ),
     Status.TOLERANCE_MISSED: (
         "The fixed partition missed the tolerance on the subdomain that starts at {t}. Use more "
@@ -72,7 +73,7 @@ _EXPLANATIONS = {
     ),
     Status.MAX_EVENTS: "The budget of events was spent at {t}. Raise max_events.",
     Status.FALSE_INVARIANT: (
-        "An invariant is not conserved: after {t} it drifts by far more than the tolerance. "
+        "An invariant is not conserved: by {t} it has drifted far past the tolerance. "
         "Check `invariants` against the equation, or leave it out."
     ),
     Status.INVALID_INPUT: (

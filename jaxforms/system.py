@@ -92,20 +92,23 @@ class System:
         value = at_points(equation, given, self.args) if u.ndim > 1 else equation(*given, self.args)
         return du - value if self.explicit else value
 
-    def _probed(self, t: Array, u: Array, du: Array) -> Array:
-        direction = self.probes[-1]
+    def with_parameters(self, varied: dict[int, Array]) -> "System":
+        """The system with some leaves of `parameters` changed."""
         leaves, tree = jax.tree.flatten(self.parameters)
+        equation, args = tree.unflatten([varied.get(i, x) for i, x in enumerate(leaves)])
+        return replace(self, functions=self.functions._replace(equation=equation), args=args)
+
+    def _probed(self, t: Array, u: Array, du: Array) -> Array:
+        direction, leaves = self.probes[-1], jax.tree.leaves(self.parameters)
 
         def inner(varied: dict[int, Array], u: Array, du: Array) -> Array:
-            equation, args = tree.unflatten([varied.get(i, x) for i, x in enumerate(leaves)])
-            functions = self.functions._replace(equation=equation)
-            return replace(self, functions=functions, args=args, probes=self.probes[:-1]).G(
-                t, u, du
-            )
+            return replace(self.with_parameters(varied), probes=self.probes[:-1]).G(t, u, du)
 
         (u, v), (du, dv) = jnp.split(u, 2), jnp.split(du, 2)
         varied = {i: leaves[i] for i in direction}
-        return jnp.concatenate(jax.jvp(inner, (varied, u, du), (direction, v, dv)))
+        value, tangent = jax.jvp(inner, (varied, u, du), (direction, v, dv))
+        # A root or a norm has no slope at zero, which must not stop a march that starts there.
+        return jnp.concatenate([value, jnp.where(jnp.isfinite(tangent), tangent, dv)])
 
     def jacobians(self, t: Array, u: Array, du: Array) -> tuple[Array, Array]:
         """dG/du' and dG/du of the system without its probes."""

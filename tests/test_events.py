@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -81,3 +82,40 @@ def test_a_dae_restarts_consistently():
 def test_events_under_vmap_are_padded():
     batch = jax.vmap(lambda t_end: jf.solve(ball(t_end), max_events=4))(jnp.array([2.0, 3.0]))
     assert_allclose(batch.t_events[0][:, :3], [[1, np.nan, np.nan], [1, 2.6, np.nan]])
+
+
+@given(st.integers(1, 30), st.integers(31, 99), st.integers(-2, 2))
+def test_an_event_on_a_breakpoint_occurs_once(start, time, ulps):
+    time, event = time / 100, jf.Event(lambda t, u, at: t - at, reset=lambda t, u, at: u + 100)
+    at = time + ulps * np.spacing(time)
+    sol = jf.solve(jf.ODE(lambda *_: 0.0, (start / 100, 2), 0, at, breakpoints=time, events=event))
+    assert_allclose([*sol.t_events[0], sol.u_end], [time, 100])
+
+
+@pytest.mark.parametrize("days", [64, 320, 1000])
+def test_a_fast_event_on_a_slow_solution(days):
+    daily = jf.Event(lambda t, u: jnp.cos(2 * np.pi * t))
+    sol = jf.solve(jf.ODE(lambda t, u: 0.0, (0, days), 0, events=daily))
+    assert_allclose(sol.t_events[0], np.arange(0.25, days, 0.5), rtol=1e-12)
+
+
+@pytest.mark.parametrize("keep", [0, 0.001, 0.1, 0.5, 0.99])
+@pytest.mark.parametrize("floor", [0, 1, -1e3])
+def test_a_ball_never_sinks_through_its_floor(keep, floor):
+    reset = lambda t, h, v, keep, floor: (h, -keep * v)
+    bounce = jf.Event(lambda t, h, v, keep, floor: h - floor, direction=-1, reset=reset)
+    problem = jf.SecondOrderODE(
+        lambda *_: -2.0, (0, 500), floor + 1, 0, (keep, floor), events=bounce
+    )
+    sol = jf.solve(problem, throw=False)
+    assert sol.status == jf.Status.CHATTERING
+    assert_allclose(sol.t_end, (1 + keep) / (1 - keep), rtol=1e-3)
+
+
+def test_an_event_function_that_ends_soon_after_its_root():
+    event = jf.Event(lambda t, u, c: jnp.log(u) + c, terminal=True)
+    problem = jf.ODE(lambda *_: -1.0, (0, 200), 1, 3, events=event)
+    assert_allclose(jf.solve(problem).t_end, 1 - np.exp(-3))
+    sol = jf.solve(problem.replace(args=-1), throw=False)
+    assert sol.status == jf.Status.NON_FINITE
+    assert_allclose(sol.t_end, 1, rtol=1e-4)

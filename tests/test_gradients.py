@@ -112,3 +112,21 @@ def test_adam_refuses_to_be_differentiated():
         jax.grad(lambda u: jf.solve(problem.replace(u0=u), trainer=jf.Adam(5), subdomains=2).u_end)(
             1.0
         )
+
+
+def test_a_small_parameter_beside_others():
+    def end(q):
+        return jf.solve(jf.ODE(lambda t, u: q[1] * jnp.sin(10 * t) - q[0] * u, (0, 15), q[2])).u_end
+
+    exact = (10 * np.exp(-1.5) + 0.1 * np.sin(150) - 10 * np.cos(150)) / 100.01
+    starts = jnp.array([[0.1, 1e-10, 1], [0.1, 0, 1e9], [0.1, 1e-16, 0]])
+    assert_allclose(jax.vmap(jax.grad(end))(starts)[:, 1], exact, rtol=1e-7)
+
+
+def test_a_start_at_which_the_equation_has_no_slope():
+    def speed(k):
+        f = lambda t, v: jnp.array([0, 1.0]) - k * jnp.linalg.norm(v) * v
+        return jf.solve(jf.ODE(f, (0, 1), [0, 0])).u_end[1]
+
+    exact = jax.grad(lambda k: jnp.tanh(k**0.5) / k**0.5)(0.3)
+    assert_allclose(jax.vmap(jax.grad(speed))(jnp.array([0.3, np.nan])), [exact, np.nan], rtol=1e-7)

@@ -164,3 +164,9 @@ def test_a_pole_is_not_stepped_over():
     sol = jf.solve(jf.ODE(lambda t, y: 1 / (t - 1) ** 2, (0, 2), 1), throw=False)
     assert not sol.success
     assert_allclose(sol.t_end, 1, rtol=1e-6)
+
+
+def test_a_component_that_sinks_into_rounding():
+    sol = jf.solve(jf.ODE(lambda t, y: [y[1], 1 - y[0] - y[1]], (0, 1e9), [3, 0]))
+    assert_allclose(sol.u_end, [1, 0], atol=1e-12)
+    assert sol.stats["subdomains"] < 500

@@ -29,6 +29,7 @@ def decay(rate, u0=1, t1=1):
         (lambda t, u: u if t > 0 else -u, "jnp.where"),
         (lambda t, u: jnp.ones(3), r"shape \(3,\), but the state has shape \(2,\)"),
         (lambda t, u: None, "returned None"),
+        (lambda t, u: jax.pure_callback(np.sin, u, u), "forward mode"),
         (5, "must be a function"),
     ],
 )

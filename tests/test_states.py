@@ -1,5 +1,6 @@
 """Rich states, second-order problems and invariants."""
 
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -74,3 +75,13 @@ def test_invariants_take_new_values_after_a_jump():
 def test_a_false_invariant_fails():
     with pytest.raises(jf.SolveError, match="not conserved"):
         jf.solve(jf.ODE(lambda t, u: -u, (0, 1), [1, 2], invariants=lambda u: u.sum()))
+    energy = lambda x, v: x**2 + v**2
+    damped = jf.SecondOrderODE(lambda t, x, v: -x - 1e-3 * v, (0, 1000), 1, 0, invariants=energy)
+    assert jf.solve(damped, rtol=1e-3, throw=False).status == jf.Status.FALSE_INVARIANT
+
+
+def test_an_object_in_args_that_was_changed_in_place():
+    rates = SimpleNamespace(k=np.ones(2))
+    problem = jf.ODE(lambda t, u, p: -p.k * u, (0, 1), [1, 1], (rates,))
+    rates.k = np.array([2.0, 3.0])
+    assert_allclose(jf.solve(problem.replace(args=(rates,))).u_end, np.exp([-2, -3]))

@@ -65,6 +65,7 @@ def test_members_with_their_own_spans_and_events():
     )
     assert_allclose(grid[1, 1, 0].t_events[0], (np.arange(127) + 0.5) * np.pi / 2)
     assert grid[0, 0, 0].t_events[0].size == 0
+    assert_allclose(grid.t_events[0][:, 0, 0, 0], [np.nan, np.pi / 2, -np.pi / 2])
 
 
 def test_an_adam_member_equals_its_own_solve():
@@ -108,9 +109,17 @@ def test_options_that_change_a_shape_compile_once_each(compilations):
         ({"learning_rate": [0.1]}, "needs a trainer"),
         ({"seed": [1, 2]}, "no initial weights"),
         ({("u0", "rtol"): [(1, 2, 3)]}, "vary together"),
+        ({("args.0.k", "rtol"): [[1, 2], [0.1, 0.01]]}, "two ways"),
         ({"u0": range(100_000), "rtol": range(100_000)}, "at most"),
     ],
 )
 def test_bad_axes(over, message):
     with pytest.raises((ValueError, TypeError), match=message):
         jf.sweep(DECAY, over)
+
+
+def test_a_list_for_each_name_and_the_times_of_doses():
+    dose = lambda t, u, *_: u + 1
+    over = {("args.0.k", "jumps"): ([1, 2], [jf.Jump(0.25, dose), jf.Jump(0.5, dose)])}
+    expected = exact(t=1) + np.exp(-0.75), exact(k=2, t=1) + np.exp(-1)
+    assert_allclose(jf.sweep(DECAY, over).u_end, expected)

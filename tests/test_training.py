@@ -153,3 +153,9 @@ def test_an_optimiser_with_a_line_search():
         jf.ODE(lambda t, u: -u, (0, 1), 1), trainer=jf.Optax(optax.lbfgs(), 50), subdomains=2
     )
     assert_allclose(sol.u_end, np.exp(-1), rtol=1e-3)
+
+
+def test_all_weights_with_a_component_that_stays_zero():
+    problem = jf.ODE(lambda t, u: [t**2 - u[0], 0], (0, 1), [0, 0])
+    sol = jf.solve(problem, trainer=jf.LevenbergMarquardt())
+    assert_allclose(sol.u_end, [1 - 2 / np.e, 0], atol=1e-5)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxforms.arrays import Array, epsilon, real_dtype
+from jaxforms.arrays import Array, epsilon, real_dtype, scatter_of
 from jaxforms.packing import Packing
 from jaxforms.record import Crossing
 from jaxforms.subdomain import Subdomain
@@ -27,6 +27,7 @@ class Watch(NamedTuple):
 
     value: Array
     on_surface: Array  # it has just fired, and its reset left it at zero
+    side: Array  # the sign to which it was crossing then; later the `barrier` of Search
 
 
 class Search(NamedTuple):
@@ -35,6 +36,7 @@ class Search(NamedTuple):
     value: Array  # at `start`
     blur: Array  # how uncertain the root was in the last window
     hiding: Array  # events that left their surface and came back within the first interval
+    barrier: Array  # for one that its reset turned back and is still at zero, the sign it must shun
     fired: Array  # events that fired at the cut
     lead: Array  # the one that caused the cut, or -1
     slope: Array  # of each event function there
@@ -63,7 +65,9 @@ def search(
     cuts = np.array(
         [kind.terminal or reset is not None for kind, reset in zip(kinds, resets, strict=True)]
     )
-    fractions = np.linspace(0, 1, INTERVALS + 1, dtype=real_dtype())
+    # Uneven, so that no period of an event function can look like a constant.
+    fractions = np.cumsum(np.append(0, np.abs(scatter_of((INTERVALS,), 5))), dtype=real_dtype())
+    fractions /= fractions[-1]
     finest = 50 * epsilon()
 
     # Values within rounding of zero count as zero, or they would cross it again and again.
@@ -77,7 +81,7 @@ def search(
 
     def look(old: Search) -> Search:
         width = jnp.minimum(old.width, 1 - old.start)
-        s, step = old.start + width * fractions, width / INTERVALS
+        s, steps = old.start + width * fractions, width * np.diff(fractions)[:, None]
         u, du = curve(s)
         if system.explicit:  # the form's slope has an error, which a start at rest cannot bear
             du = jnp.where((sub.fresh & (s == 0))[:, None], sub.du0, du)
@@ -85,25 +89,37 @@ def search(
         g, slope = jax.vmap(along)(sub.t0 + s * sub.h, u, du)
         g = jnp.concatenate([old.value[None], snap(g[1:])])
         left, right, rise = g[:-1], g[1:], g[1:] - g[:-1]
-        d = jnp.where(jnp.isfinite(slope), step * slope, 0)
-        bend = jnp.abs(d[:-1] - rise) + jnp.abs(d[1:] - rise)
+        slope = jnp.where(jnp.isfinite(slope), slope, 0)
+        d_left, d_right = steps * slope[:-1], steps * slope[1:]
+        bend = jnp.abs(d_left - rise) + jnp.abs(d_right - rise)
 
         crossing = (left != 0) & (jnp.sign(left) * jnp.sign(right) <= 0)
         wanted = crossing & ((direction == 0) | (direction == -jnp.sign(left)))
         # A cubic with these end slopes is monotone; leaving zero, so is a higher power.
-        ratios = d[:-1] / rise, d[1:] / rise / jnp.where(left == 0, 7, 1)
+        ratios = d_left / rise, d_right / rise / jnp.where(left == 0, 7, 1)
         monotone = (jnp.minimum(*ratios) >= 0) & (jnp.maximum(*ratios) <= 3)
         clear = ~crossing & (jnp.minimum(jnp.abs(left), jnp.abs(right)) > bend)
-        doubtful = ~(monotone | clear | ((left == 0) & (right == 0))) & jnp.isfinite(rise)
+        # Where the window is far too coarse for the function, an interval can look tame by chance.
+        resolved = ~(bend.max(0) > 4 * jnp.abs(g).max(0))
+        doubtful = ~((monotone | clear) & resolved | (left == 0) & (right == 0)) & jnp.isfinite(
+            rise
+        )
+        doubtful |= ~jnp.isnan(left) & jnp.isnan(right)  # a root may come before its domain ends
         # Two roots closer than the square root of rounding cannot be told from none.
-        doubtful &= step > 5 * np.sqrt(epsilon())
+        doubtful &= steps > 5 * np.sqrt(epsilon())
         leaving = sub.fresh & watch.on_surface & (old.start == 0)
-        returned = leaving & (jnp.sign(d[0]) * jnp.sign(right[0]) < 0)
+        returned = leaving & (jnp.sign(slope[0]) * jnp.sign(right[0]) < 0)
         doubtful |= returned & (np.arange(INTERVALS) == 0)[:, None]
-        chattering = jnp.any(leaving & old.hiding & ((right[0] == 0) | (step < finest)))
+        chattering = jnp.any(leaving & old.hiding & ((right[0] == 0) | (steps[0] < finest)))
 
         of_interest = (wanted | doubtful).any(1)
         found, j = of_interest.any(), jnp.argmax(of_interest)
+        step = steps[j, 0]
+        # A bounce lower than rounding is never seen, and the state would sink through its floor.
+        barrier = jnp.where(leaving & (slope[0] * watch.side <= 0), watch.side, old.barrier)
+        moved = jnp.argmax(g != 0, 0)
+        sunk = (barrier * jnp.take_along_axis(g, moved[None], 0)[0] > 0) & ~returned
+        chattering |= jnp.any(sunk & (~found | (moved <= j)))
         blur = jnp.max(jnp.where(wanted[j], step * bend[j] / jnp.abs(rise[j]), 0))
         at_rounding = (step < 70 * np.sqrt(epsilon())) & (blur > 0.1 * old.blur)
         settled = found & ~doubtful[j].any() & ((blur <= finest) | at_rounding | (step < finest))
@@ -124,7 +140,8 @@ def search(
             return log, logged
 
         log, logged = lax.cond(settled, write, lambda *same: same, old.log, old.logged)
-        onward = jnp.where(found, j + settled, INTERVALS)
+        finite = found | ~jnp.isnan(g).any()
+        onward = jnp.where(found, j + settled, INTERVALS * finite)
         is_last = (onward == INTERVALS) & (width == 1 - old.start)
         return Search(
             start=jnp.where(is_cut, cut, jnp.where(is_last, 1, s[onward])),
@@ -132,13 +149,14 @@ def search(
             value=g[onward],
             blur=jnp.where(found & ~settled & (blur > 0), blur, jnp.inf),
             hiding=old.hiding | returned,
+            barrier=jnp.where((g[onward] == 0) & ~(leaving & (slope[0] == 0)), barrier, 0),
             fired=fired & is_cut,
             lead=jnp.where(is_cut, jnp.argmin(jnp.where(cuts, roots, jnp.inf)), -1).astype(
                 jnp.int32
             ),
             slope=rise[j] / step,
             chattering=chattering,
-            finite=found | ~jnp.isnan(g).any(),
+            finite=finite,
             windows=old.windows + 1,
             log=log,
             logged=logged,
@@ -149,9 +167,12 @@ def search(
         return active & has_room & (now.start < 1) & (now.lead < 0) & now.finite & ~now.chattering
 
     zero, none = jnp.zeros_like(sub.length), jnp.zeros(len(kinds), bool)
-    value = jnp.where(sub.fresh, snap(at_start), watch.value)
+    # A break within rounding of a root must not make the function forget which side it is on.
+    arriving = (snap(at_start) == 0) & (jnp.abs(watch.value) <= 100 * blind) & ~watch.on_surface
+    value = jnp.where(sub.fresh & ~arriving, snap(at_start), watch.value)
     first = Search(
-        zero, zero + 1, value, zero + jnp.inf, none, none, jnp.int32(-1), jnp.zeros_like(value),
-        jnp.bool(False), jnp.bool(True), jnp.int32(0), log, logged,
+        zero, zero + 1, value, zero + jnp.inf, none, jnp.where(sub.fresh, 0, watch.side), none,
+        jnp.int32(-1), jnp.zeros_like(value), jnp.bool(False), jnp.bool(True), jnp.int32(0),
+        log, logged,
     )  # fmt: skip
     return lax.while_loop(proceed, look, first)

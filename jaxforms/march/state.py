@@ -38,6 +38,7 @@ class State(NamedTuple):
     u_start: Array
     peak: Array
     invariants: Array
+    drift: Array  # from them, in tolerances
     control: Control
     memory: Tree  # the trainer's
     watch: Watch
@@ -100,9 +101,10 @@ def initial_state(job: Job) -> State:
         u_start=u[: system.size],
         peak=jnp.zeros_like(u),
         invariants=jnp.zeros_like(jax.eval_shape(system.invariants, u)),
+        drift=zero,
         control=Control(zero + jnp.inf, zero, zero, none),
         memory=job.plan.method.init(system),
-        watch=Watch(jnp.zeros(events), jnp.zeros(events, bool)),
+        watch=Watch(jnp.zeros(events), jnp.zeros(events, bool), jnp.zeros(events)),
         last_reset=zero, crowded=none, counts=Counts(none, none, zero, none, zero),
     )  # fmt: skip
 

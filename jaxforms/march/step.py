@@ -18,7 +18,8 @@ from jaxforms.subdomain import Subdomain
 from jaxforms.system import System
 from jaxforms.trainers.base import Trial
 
-FALSE_INVARIANT_DRIFT = 10  # tolerances in one subdomain
+# An invariant is false once its drifts, less an allowance on each subdomain, add up to so much.
+DRIFT_ALLOWANCE, MOST_DRIFT = 0.5, 10  # tolerances
 MOST_CROWDED = 3
 FIXED_RETRIES = 3
 
@@ -69,7 +70,8 @@ def advance(
             log=ending.found.log, logged=ending.found.logged, fuel=book.fuel - ending.found.windows
         )
     if method.exact and system.functions.invariants is not None:
-        ending = _hold_invariants(job, sub, trial, ending)
+        ending, drift = _hold_invariants(job, sub, trial, ending, state.drift)
+        state = state._replace(drift=jnp.where(accepted, drift, state.drift))
     failed = accepted & (ending.status != RUNNING)
     accepted &= ~failed
 
@@ -132,7 +134,9 @@ def _interrupt(
     is_cut = active & ((found.start < 1) | (found.lead >= 0))
     u, du = curve(found.start[None])
     status = jnp.where(
-        found.chattering, Status.CHATTERING, jnp.where(found.finite, RUNNING, Status.NON_FINITE)
+        found.chattering,
+        Status.CHATTERING,
+        jnp.where(found.finite | (found.start > 0), RUNNING, Status.NON_FINITE),
     )
     return Ending(
         elapsed=jnp.where(
@@ -148,14 +152,17 @@ def _interrupt(
     )
 
 
-def _hold_invariants(job: Job, sub: Subdomain, trial: Trial, ending: Ending) -> Ending:
+def _hold_invariants(
+    job: Job, sub: Subdomain, trial: Trial, ending: Ending, earlier: Array
+) -> tuple[Ending, Array]:
     size = jnp.where(sub.length > 0, trial.size, jnp.abs(sub.u0))
     scale = tolerance_of(job).scale(size, size, size, sub.peak)
     if not job.plan.checked:
         scale *= jnp.fmax(trial.error, 1)
     u, drift = project(job.system, ending.u, sub.invariants, scale)
-    status = jnp.where(drift <= FALSE_INVARIANT_DRIFT, ending.status, Status.FALSE_INVARIANT)
-    return ending._replace(u=u, status=status.astype(jnp.int32))
+    drift = jnp.maximum(earlier + drift - DRIFT_ALLOWANCE, 0)
+    status = jnp.where(drift <= MOST_DRIFT, ending.status, Status.FALSE_INVARIANT)
+    return ending._replace(u=u, status=status.astype(jnp.int32)), drift
 
 
 def after_resets(system: System, t: Array, u: Array, fired: Array, kind: Array) -> Array:
@@ -184,12 +191,15 @@ def _move(job: Job, stops: Stops, state: State, ending: Ending, empty: Array) ->
         stays = jnp.abs(after) <= 2 * jnp.abs(before) + 1e3 * epsilon() * jnp.abs(found.slope)
         # After an empty subdomain all is as before, unless a jump moved the function.
         on_surface = jnp.where(empty, state.watch.on_surface, found.fired) & stays
+        side = jnp.where(found.fired, jnp.sign(found.slope), found.barrier)
         gap = ending.elapsed - state.last_reset
         crowded = jnp.where(gap <= 250 * controller.shortest(ending.elapsed), state.crowded + 1, 0)
         # The next crossing is likely about as near as the last, and must not be stepped over.
         length = jnp.minimum(state.control.length, jnp.where(was_reset, 100 * gap, jnp.inf))
         state = state._replace(
-            watch=crossings.Watch(found.value, on_surface),
+            watch=crossings.Watch(
+                found.value, on_surface, jnp.where(empty, state.watch.side, side)
+            ),
             last_reset=jnp.where(was_reset, ending.elapsed, state.last_reset),
             crowded=jnp.where(was_reset, crowded, state.crowded),
             control=state.control._replace(length=length),

@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxforms.arrays import Array, Tree, real_dtype, scatter_of
+from jaxforms.arrays import Array, Tree, real_dtype
 from jaxforms.curve import form_at
 from jaxforms.march.job import Job, Room, find_stops
 from jaxforms.march.loops import march_at_once, record_of
 from jaxforms.march.opaque import Tangents, opaque
+from jaxforms.march.probe import with_probe
 from jaxforms.march.replay import Given
 from jaxforms.march.sensitivities import Chain, chain_tangent
 from jaxforms.march.state import empty_book, tape_packing
@@ -50,7 +51,14 @@ def march_traced(job: Job, room: Room) -> Record:
                 tree.unflatten([varied.get(i, x) for i, x in enumerate(leaves)])[0], taped
             )
 
-        return jax.jvp(finish, ({i: leaves[i] for i in tangents}, taped), (tangents, tangent))
+        record, slope = jax.jvp(
+            finish, ({i: leaves[i] for i in tangents}, taped), (tangents, tangent)
+        )
+        # With no subdomain at all, the gradient would be a structural zero.
+        is_empty = job.description.head.unpack(lax.stop_gradient(taped.head)).rows == 0
+        poison = jnp.where(is_empty, jnp.nan, 0) * sum(t.real.sum() for t in tangents.values())
+        u_eval = None if slope.u_eval is None else slope.u_eval + poison
+        return record, slope._replace(head=slope.head + poison, u_eval=u_eval)
 
     book, n = jax.eval_shape(lambda: empty_book(job, own, 0.0)), job.system.size
     u_eval = None if plan.t_eval is None else _shaped(plan.t_eval.size, n)
@@ -74,7 +82,7 @@ def _taped_jvp(room: Room, given: Given, tangents: Tangents) -> tuple[Taped, Tap
     job, stops = given
     book = jax.eval_shape(lambda: empty_book(job, room, 0.0))
     shapes = Taped(_shaped(job.description.head.size), Chain(book.rows, book.tape), book.log)
-    probed = _with_probe(given, tangents), stops
+    probed = with_probe(given, tangents), stops
     taped = opaque(run, partial(_taped_jvp, room), probed, shapes, job.in_turn)
 
     # The probes are the last leaves of the system; without them the later ones move up.
@@ -86,33 +94,6 @@ def _taped_jvp(room: Room, given: Given, tangents: Tangents) -> tuple[Taped, Tap
     count = job.description.head.unpack(taped.head).rows
     zeros = jax.tree.map(jnp.zeros_like, taped)
     return taped, zeros._replace(chain=chain_tangent(plain, taped.chain, count, tangents))
-
-
-def _with_probe(given: Given, tangents: Tangents) -> Job:
-    """The job with its sensitivity to all that is differentiated, along one generic direction.
-
-    A partition that suits the solution can be far too coarse for its derivatives.
-    """
-    leaves, tree = jax.tree.flatten(given)
-    job = given[0]
-    varies, _ = tree.unflatten([i in tangents for i in range(len(leaves))])
-    system, seed = job.system, 100 * (len(job.system.probes) + 1)
-    pairs = zip(
-        jax.tree.leaves(system.parameters), jax.tree.leaves(varies.system.parameters), strict=True
-    )
-    direction = {
-        i: scatter_of(jnp.shape(x), seed + i) * jnp.where(x == 0, 1, lax.stop_gradient(x))
-        for i, (x, is_varied) in enumerate(pairs)
-        if is_varied
-    }
-    direction = {
-        i: jnp.where(jnp.isfinite(d), d, 0).astype(jax.tree.leaves(system.parameters)[i].dtype)
-        for i, d in direction.items()
-    }
-    moved = varies.system.u0 or varies.system.t0 or system.restarts
-    return replace(
-        job, system=replace(system, probes=(*system.probes, direction)), kicked=job.kicked or moved
-    )
 
 
 def _finish(job: Job, taped: Taped) -> Record:

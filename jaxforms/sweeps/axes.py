@@ -1,6 +1,6 @@
 """What a sweep varies: the `over` dictionary, checked and turned into columns of values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +9,7 @@ import numpy as np
 from jaxforms.arrays import Tree
 from jaxforms.inputs import is_numeric, is_typed_array, refuse_unknown
 
-PROBLEM_NAMES = "u0", "du0", "args", "t_span"
+PROBLEM_NAMES = "u0", "du0", "args", "t_span", "breakpoints", "jumps"
 FORM_NAMES = "kind", "order", "hidden", "output_bias", "local_time"
 TRAINER_NAMES = "learning_rate", "epochs", "batch", "incremental"
 SOLVE_NAMES = "rtol", "atol", "max_length", "init", "subdomains", "points", "form", "trainer"
@@ -41,8 +41,8 @@ def read_axes(over: Any) -> tuple[tuple[int, ...], list[Column]]:
             refuse_unknown(
                 [field if field in PROBLEM_NAMES else str(name)], NAMES, "axis", ValueError
             )
-        values = _as_values(values, key)
-        split = _split(values, names) if isinstance(key, tuple) else [values]
+        in_tuple, values = type(values) is tuple, _as_values(values, key)
+        split = _split(values, names, in_tuple) if isinstance(key, tuple) else [values]
         columns += [Column(name, axis, own) for name, own in zip(names, split, strict=True)]
         shape.append(len(split[0]))
     used = [column.name for column in columns]
@@ -72,31 +72,25 @@ def _as_values(values: Any, key: Any) -> Any:
     return values
 
 
-def _split(values: Any, names: Sequence[str]) -> list[Any]:
-    """One column for each name, from one tuple for each member or one sequence for each name.
-
-    Where both readings fit, it is one tuple for each member.
-    """
+def _split(values: Any, names: Sequence[str], in_tuple: bool) -> list[Any]:
+    """One column for each name, from a tuple for each member or from a sequence for each name."""
+    sample = values[:1] if isinstance(values, np.ndarray) else values
     lengths = {
-        len(x)
-        if hasattr(x, "__len__") and getattr(x, "ndim", None) != 0 and not isinstance(x, str)
-        else -1
-        for x in _sample(values)
+        len(x) if isinstance(x, Sized) and getattr(x, "ndim", None) != 0 else -1 for x in sample
     }
-    if lengths == {len(names)}:
-        if isinstance(values, np.ndarray):
-            return list(values.swapaxes(0, 1))
+    as_rows = lengths == {len(names)}
+    as_columns = len(values) == len(names) and len(lengths) == 1 and -1 not in lengths
+    if as_rows and isinstance(values, np.ndarray):
+        return list(values.swapaxes(0, 1))
+    if as_rows and (not as_columns or all(type(x) is tuple for x in values)):
         return [list(column) for column in zip(*values, strict=True)]
-    if len(values) == len(names) and len(lengths) == 1 and -1 not in lengths:
+    if as_columns and (not as_rows or in_tuple):
         return [_as_values(column, name) for column, name in zip(values, names, strict=True)]
     raise ValueError(
-        f"the names {names} vary together, so they need one tuple of {len(names)} values for "
-        "each member, as zip makes them; the lengths given do not match"
+        f"the names {names} vary together, and their values "
+        f"{'can be read in two ways' if as_rows else 'differ in length'}: give a list with one "
+        f"tuple of {len(names)} values for each member, as zip makes them"
     )
-
-
-def _sample(values: Any) -> Any:
-    return values[:1] if isinstance(values, np.ndarray) else values
 
 
 def stacked(values: Any, tuples_are_arrays: bool = False) -> Tree | None:

@@ -84,7 +84,7 @@ def _table(
 ) -> Tree | None:
     """The column as arrays, or None if its values need compilations of their own."""
     name, values, names = column.name, column.values, [c.name for c in columns]
-    if column.field in PROBLEM_NAMES:
+    if column.field in ("u0", "du0", "args", "t_span"):
         table = _like_field(column, problem)
         # Integers that the equation uses as an index or a shape are part of its structure.
         static = "biu" if column.field == "args" and problem.has_static_integers else "b"

@@ -48,6 +48,14 @@ class Part(NamedTuple):
             rows = new.row.pack(row._replace(data=row.data[:, :order]))
         return Part(new, self.members, self.record._replace(rows=rows))
 
+    def event_times(self, k: int) -> tuple[np.ndarray, ...]:
+        """For each occurrence of event `k`: its member, its number within that, and its time."""
+        head, crossing = self.head, self.description.crossing.unpack(self.record.crossings)
+        owners = np.repeat(np.arange(len(self.members)), head.crossings.astype(int))
+        owners, elapsed = owners[crossing.event == k], crossing.elapsed[crossing.event == k]
+        slots = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        return self.members[owners], slots, head.t0[owners] + head.direction[owners] * elapsed
+
     def evaluate(self, t: np.ndarray, slope: bool) -> np.ndarray:
         """Flat states or slopes, shape (members, len(t), states); NaN where nothing was solved."""
         head, rows = self.head, self.record.rows

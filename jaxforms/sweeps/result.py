@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxforms import summary
 from jaxforms.archive import Archive, PathLike, write
-from jaxforms.arrays import Array, Tree
+from jaxforms.arrays import Array, Tree, is_traced
 from jaxforms.inputs import as_reals, refuse_unknown
 from jaxforms.outcome import Outcome
 from jaxforms.plan import require_within
@@ -84,6 +84,17 @@ class Sweep(Outcome):
         head = self.head
         return np.where(head.success, head.cost / np.maximum(head.subdomains, 1), np.nan)
 
+    @property
+    def t_events(self) -> list[np.ndarray]:
+        """For each event, the times at which it occurred, padded with NaN on a last axis."""
+        times = []
+        for k in range(len(self.description.signature.events)):
+            found = [part.event_times(k) for part in self.parts]
+            members, slots, t = map(np.concatenate, zip(*found, strict=True))
+            times.append(np.full((np.prod(self.shape), slots.max(initial=-1) + 1), np.nan))
+            times[k][members, slots] = t
+        return [t.reshape(self.shape + t.shape[1:]) for t in times]
+
     def __call__(self, t: Any) -> Tree:
         """The states at times `t`; NaN for a member that did not get there."""
         return self._position(self._at(t, False))
@@ -97,6 +108,10 @@ class Sweep(Outcome):
     def _at(self, t: Any, slope: bool) -> np.ndarray:
         if self.t_eval is not None:
             raise ValueError("with t_eval only the values at those times are kept, as .u_eval")
+        if is_traced(t):
+            raise TypeError(
+                "a sweep takes known times only; one member, grid[i], takes traced ones"
+            )
         t, ends = as_reals(t, "t"), np.stack([self.head.t0, self.head.t1])
         require_within(t, ends.min(), ends.max(), "t")
         values = self._gathered(lambda part: part.evaluate(t.ravel(), slope))
@@ -110,11 +125,11 @@ class Sweep(Outcome):
         if len(index) > len(self.shape):
             raise IndexError(f"too many indices for a sweep of shape {self.shape}")
         index += (slice(None),) * (len(self.shape) - len(index))
+        if any(np.ndim(i) > 1 or i is None or i is ... for i in index):
+            raise IndexError("index each axis by itself, with an integer, a slice or a flat list")
         picks = [np.arange(length)[i] for length, i in zip(self.shape, index, strict=True)]
-        if any(pick.ndim > 1 or pick.size == 0 for pick in picks):
-            raise IndexError(
-                "index each axis with an integer, a slice or a list, and keep a member"
-            )
+        if any(pick.size == 0 for pick in picks):
+            raise IndexError("a sweep cannot be empty")
         chosen = np.ravel_multi_index(np.ix_(*map(np.atleast_1d, picks)), self.shape).ravel()
         parts = []
         for part in self.parts:

@@ -39,7 +39,7 @@ def sweep(
         order. A tuple of names varies together, and takes one tuple of values for each member.
 
         - Of the problem: ``u0``, ``du0``, ``t_span`` and ``args``, whole or in part, as in
-          ``"args.0"``, ``"args.0.k"`` or ``"u0.1"``.
+          ``"args.0"``, ``"args.0.k"`` or ``"u0.1"``; ``breakpoints`` and ``jumps``.
         - Of the form: ``kind``, ``order``, ``hidden``, ``output_bias``, ``local_time``.
         - Of the trainer: ``learning_rate``, ``epochs``, ``batch``, ``incremental``.
         - Of the solve: ``rtol``, ``atol``, ``max_length``, ``subdomains``, ``points``,

@@ -86,7 +86,10 @@ class Fit:
         size = sizes.max(1)
         error = jnp.zeros(())
         if self.checked:
-            scale = tolerance.scale(sizes[:, 0], sizes[:, -1], size, jnp.maximum(sub.peak, size))
+            peak = jnp.maximum(sub.peak, size)
+            # The cost adds all components up, so it cannot resolve one that is far below the rest.
+            atol = jnp.where(tolerance.atol > 0, tolerance.atol, 0.01 * tolerance.rtol * peak.max())
+            scale = tolerance._replace(atol=atol).scale(sizes[:, 0], sizes[:, -1], size, peak)
             error = jnp.max(_error(system, sub, t, u, du, r) / scale)
         finite = jnp.isfinite(final + r.sum())
         return Trial(

@@ -25,6 +25,8 @@ from jaxforms.trainers.scheme import PREDICTOR_TERMS, Scheme, collocation_scheme
 POINTS, HIDDEN, MOST_POINTS = 8, 5, 16
 # The error left by the iteration adds up along the span, unlike that between the points.
 ITERATION_SHARE = 1e-4
+# Without a Jacobian, nothing tells how far the iteration has amplified the rounding noise.
+NOISE_MARGIN = 8
 # On a fixed partition a subdomain cannot shrink, so small systems get full Newton.
 FULL_NEWTON_UNKNOWNS = 200
 
@@ -140,8 +142,9 @@ class NewtonMethod:
         misplaced = jnp.where(sub.length < 1e3 * resolution, 8 * resolution, 0) * jnp.abs(it.K).max(
             1
         )
+        margin = _excusable(system, sub, tolerance, jnp.where(stiff, 0, NOISE_MARGIN) * blur)
         blur = _excusable(system, sub, tolerance, blur + misplaced)
-        error = jnp.max(jnp.maximum(error - blur, 0) / scale)
+        error = jnp.max(jnp.maximum(error - blur - margin, 0) / (scale + 2 * margin))
         finite = jnp.isfinite(it.change + residual)
         converged = it.converged & finite
 
