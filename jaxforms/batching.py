@@ -37,14 +37,20 @@ def when(condition: Array, change: Callable[[Tree], Tree], value: Tree) -> Tree:
     )
 
 
-def as_one_kernel(function: Callable[[], Tree], result: Tree) -> Tree:
-    """`function()`, which is shaped like `result`, inside a loop of one pass.
+def as_one_kernel(function: Callable[..., Tree], *args: Tree) -> Tree:
+    """`function(*args)`, inside a loop of one pass.
 
     XLA:CPU compiles a loop as one kernel where it can. Left outside, the few dozen small
     operations around a march are scheduled on a thread pool, which takes longer than the march.
     """
-    first = lax.optimization_barrier(jnp.bool(True)), jax.tree.map(jnp.zeros_like, result)
-    return lax.while_loop(lambda carry: carry[0], lambda _: (jnp.bool(False), function()), first)[1]
+    jitted = jax.jit(function)  # so that it is traced only once
+    first = (
+        lax.optimization_barrier(jnp.bool(True)),
+        jax.tree.map(jnp.zeros_like, jitted.eval_shape(*args)),
+    )
+    return lax.while_loop(
+        lambda carry: carry[0], lambda _: (jnp.bool(False), jitted(*args)), first
+    )[1]
 
 
 def runs_in_turn() -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import jax
@@ -54,6 +54,7 @@ class Form:
         if self.hidden == 0 and not self.output_bias:
             raise ValueError("a form with hidden=0 and output_bias=False has no weights")
 
+    @cache  # noqa: B019 (forms are few and small)
     def with_defaults(self, order: int, hidden: int) -> "Form":
         return replace(
             self,

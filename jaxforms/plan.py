@@ -17,6 +17,7 @@ from jaxforms.trainers.stiffness import MOST_STATES
 
 MOST_FIXED_SUBDOMAINS = 10_000_000
 LOOSEST_RTOL = 1e-2
+_DEFAULT_FORM = Form()
 
 
 @jax.tree_util.register_dataclass
@@ -59,7 +60,7 @@ def make_plan(
     t_eval: Any = None,
 ) -> Plan:
     trainer = Newton() if trainer is None else trainer
-    form = Form() if form is None else form
+    form = _DEFAULT_FORM if form is None else form
     if isinstance(trainer, type) or not hasattr(trainer, "set_up"):
         raise TypeError(
             f"trainer must be Newton(), LevenbergMarquardt(), Adam(epochs) or Optax(...), "

@@ -23,6 +23,7 @@ class Status(enum.IntEnum):
     MAX_EVENTS = 11
     FALSE_INVARIANT = 12
     INVALID_INPUT = 13
+    TOO_STIFF = 14
 
     def explain(self, t: float) -> str:
         """The cause and the remedy, for a solve that stopped at time `t`."""
@@ -75,6 +76,11 @@ _EXPLANATIONS = {
     Status.FALSE_INVARIANT: (
         "An invariant is not conserved: by {t} it has drifted far past the tolerance. "
         "Check `invariants` against the equation, or leave it out."
+    ),
+    Status.TOO_STIFF: (
+        "The problem is stiff at {t}, and has more than the 2,000 states for which a dense "
+        "Jacobian is formed. Without one it would exceed its budget: use fewer states, raise "
+        "max_subdomains, or take a solver for sparse systems."
     ),
     Status.INVALID_INPUT: (
         "A traced input is invalid, so the solve did not leave {t}: a time or start that is not "

@@ -93,7 +93,11 @@ def test_random_linear_systems(seed, stiffness):
 
 def test_a_large_non_stiff_system_forms_no_jacobian():
     rates = np.linspace(0.1, 2, 3000)
-    sol = jf.solve(jf.ODE(lambda t, u: -rates * u, (0, 2), np.ones(3000)))
+    problem = jf.ODE(lambda t, u, k, c: c - k * u, (0, 2), np.ones(3000), (rates, 0))
+    stiff = jf.solve(problem.replace(args=(1e8 * rates, 1e8)), throw=False)
+    assert stiff.status == jf.Status.TOO_STIFF
+    assert stiff.stats["subdomains"] < 200
+    sol = jf.solve(problem)
     assert_allclose(sol.u_end, np.exp(-2 * rates), rtol=1e-8)
     assert sol.stats["jacobians"] == 0
 

@@ -6,7 +6,7 @@ nothing is padded to a capacity. A single solve is a block without a member axis
 
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +15,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, PartitionSpec
 
 from jaxforms.arrays import Array, real_dtype
-from jaxforms.batching import over_members, select
+from jaxforms.batching import as_one_kernel, over_members, select
 from jaxforms.march.job import Job, Room, find_stops
 from jaxforms.march.loops import head_of, march, record_of
 from jaxforms.march.state import State, initial_state
@@ -68,7 +68,7 @@ class Runner:
             record = record_of(job, head_of(job, state, book), book.rows, book.log)
             return _pack(state), record._replace(head=jnp.append(record.head, fuel - book.fuel))
 
-        function: Any = chunk
+        function = partial(as_one_kernel, chunk)
         lead = (layout.members,) if layout else ()
         self.start = [np.zeros(lead + x.shape, x.dtype) for x in jax.eval_shape(_pack, blank)]
         if layout:

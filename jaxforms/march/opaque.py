@@ -47,9 +47,7 @@ def opaque(
         return jax.tree.leaves(value), jax.tree.leaves(tangent)
 
     run = jax.jit(
-        lambda *leaves: jax.tree.leaves(
-            as_one_kernel(lambda: function(in_tree.unflatten(leaves)), result)
-        )
+        lambda *leaves: jax.tree.leaves(as_one_kernel(function, in_tree.unflatten(leaves)))
     )
     return out_tree.unflatten(_march_p.bind(*leaves, rules=_Rules(run, flat_jvp, shapes, in_turn)))
 

@@ -79,6 +79,10 @@ def advance(
     stayed = state._replace(control=select(judged & ~(empty & aimed), control, state.control))
     status = jnp.where(failed, ending.status, _failure(job, stayed, trial))
     moved = _move(job, stops, stayed, ending, empty)
+    is_late = (stops.span - end) > length * job.max_subdomains
+    moved = moved._replace(
+        status=jnp.where(trial.starved & is_late, Status.TOO_STIFF, moved.status)
+    )
     stayed = stayed._replace(status=jnp.where(judged, status, state.status).astype(jnp.int32))
     counts = Counts(
         state.counts.subdomains + (accepted & ~empty),

@@ -172,6 +172,7 @@ class NewtonMethod:
             retry=jnp.bool(True),
             growth=growth,
             stiff=jnp.asarray(stiff),
+            starved=system.size > stiffness.MOST_STATES and mode.evidence > 30,
             iterations=it.count,
             work=jnp.where(stiff, stiffness.price(system.size), 1.0),
         )
