@@ -130,3 +130,18 @@ def test_a_start_at_which_the_equation_has_no_slope():
 
     exact = jax.grad(lambda k: jnp.tanh(k**0.5) / k**0.5)(0.3)
     assert_allclose(jax.vmap(jax.grad(speed))(jnp.array([0.3, np.nan])), [exact, np.nan], rtol=1e-7)
+
+
+def test_a_switch_of_the_equation_on_an_event():
+    def outcome(p):
+        level, before, after = p
+        switch = jf.Event(lambda t, u: u - level, reset=lambda t, u: u)
+        f = lambda t, u: jnp.where(u < level, before, after)
+        sol = jf.solve(jf.ODE(f, (0, 2), 0, events=switch), max_events=4)
+        return sol.u_end + 10 * sol.t_events[0][0]
+
+    exact = lambda p: p[0] + p[2] * (2 - p[0] / p[1]) + 10 * p[0] / p[1]
+    points = np.random.default_rng(0).uniform([0.2, 0.6, 0.1], [1, 3, 5], (20, 3))
+    assert_allclose(
+        jax.vmap(jax.grad(outcome))(points), jax.vmap(jax.grad(exact))(points), rtol=1e-6
+    )

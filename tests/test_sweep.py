@@ -120,6 +120,8 @@ def test_bad_axes(over, message):
 
 def test_a_list_for_each_name_and_the_times_of_doses():
     dose = lambda t, u, *_: u + 1
+    loose = jf.sweep(DECAY.replace(t_span=(0, 50)), {"atol": [0, [1e-3, 1e-4]]}).stats["subdomains"]
+    assert loose[1] < loose[0]
     over = {("args.0.k", "jumps"): ([1, 2], [jf.Jump(0.25, dose), jf.Jump(0.5, dose)])}
     expected = exact(t=1) + np.exp(-0.75), exact(k=2, t=1) + np.exp(-1)
     assert_allclose(jf.sweep(DECAY, over).u_end, expected)

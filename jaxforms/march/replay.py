@@ -12,13 +12,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxforms.arrays import Array, product
+from jaxforms.arrays import Array, epsilon, product
 from jaxforms.march.consistency import algebraic_projector
 from jaxforms.march.job import Job, Stops
 from jaxforms.march.state import Tape
 from jaxforms.march.step import after_resets
-from jaxforms.subdomain import Subdomain
-from jaxforms.system import live
+from jaxforms.subdomain import Clock, Subdomain
+from jaxforms.system import System, live
 from jaxforms.trainers import collocation
 from jaxforms.trainers.newton import NewtonMethod
 
@@ -84,9 +84,8 @@ def stages(given: Given, x: Unknowns, tape: Tape) -> list[Stage]:
         if not job.system.signature.events:
             return collocation.values(scheme, sub, slopes(x["data"]))[:, -1]
         s = jnp.where(is_empty, 1, (x["end"] - sub.start) / jnp.where(is_empty, 1, sub.length))
-        return method.ansatz.evaluate(x["data"][None], sub.t0, sub.h[None], sub.u0[None], s[None])[
-            0
-        ][0]
+        u, du = method.ansatz.evaluate(x["data"][None], sub.t0, sub.h[None], sub.u0[None], s[None])
+        return u[0] + arrival(job.system, tape, tape.lead, sub.clock, x["end"], u[0], du[0])
 
     def finish(given: Given, before: Before, x: Unknowns) -> Unknowns:
         (job, stops), whole = given, x["end"] - x["start"] - x["length"]
@@ -124,6 +123,27 @@ def stages(given: Given, x: Unknowns, tape: Tape) -> list[Stage]:
         Stage(finish, solve_finish),
         Stage(hand_over, same),
     ]
+
+
+def arrival(
+    system: System, tape: Tape, event: Array, clock: Clock, elapsed: Array, u: Array, du: Array
+) -> Array:
+    """Zero, with the derivative in `elapsed` that turns the form's slope into f before the event.
+
+    Where f switches on the event's surface, the root lies in a tiny subdomain that straddles the
+    switch, and the form's slope there is a blend of both sides. A Jacobian rules that case out:
+    it does not pay on so short a subdomain, and with one, f would amplify the error of u.
+    """
+    if not system.explicit:
+        return jnp.zeros_like(u)
+    system, clock, at, u, du = lax.stop_gradient((system, clock, elapsed, u, du))
+    t = clock.time(at)
+    by_t, by_u = jax.grad(lambda *at: system.events(*at)[event.astype(int)], (0, 1))(t, u)
+    rounding = epsilon() * (jnp.abs(by_t * t) + jnp.abs(by_u * u).sum())
+    back = clock.direction * 100 * rounding / jnp.abs(by_t + (by_u * du).sum())
+    missing = -system.G(t - back, u - back * du, du)
+    applies = (event >= 0) & (tape.stiff == 0) & jnp.isfinite(missing)
+    return jnp.where(applies, missing, 0) * clock.direction * (elapsed - at)
 
 
 def _consistent_start(given: Given, x: Unknowns, stop: Array, fresh: Array) -> Stage:

@@ -139,7 +139,10 @@ def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) 
         (from_origin,) = jax.linear_transpose(origin_tangent, by_p)(by_origin)
         return jax.tree.map(jnp.add, by_p, from_origin), by_right
 
-    return lax.custom_linear_solve(matvec, (tangents, _zeros(chain)), forwards, backwards)[1]
+    # jax 0.10 transposes the solve only if all of its right side, zeros too, depends on tangents.
+    nothing = next(iter(tangents.values())).real.ravel()[:0].astype(chain.rows.dtype)
+    zeros = jax.tree.map(lambda x: jnp.pad(nothing, (0, x.size)).reshape(x.shape), chain)
+    return lax.custom_linear_solve(matvec, (tangents, zeros), forwards, backwards)[1]
 
 
 def _zeros(like: Tree) -> Tree:

@@ -14,10 +14,11 @@ from jaxforms.march.job import Job, Room, find_stops
 from jaxforms.march.loops import march_at_once, record_of
 from jaxforms.march.opaque import Tangents, opaque
 from jaxforms.march.probe import with_probe
-from jaxforms.march.replay import Given
+from jaxforms.march.replay import Given, arrival
 from jaxforms.march.sensitivities import Chain, chain_tangent
 from jaxforms.march.state import empty_book, tape_packing
 from jaxforms.record import Crossing, Record
+from jaxforms.subdomain import Clock
 from jaxforms.system import live
 
 
@@ -103,20 +104,29 @@ def _finish(job: Job, taped: Taped) -> Record:
     last = tape_packing(job).unpack(taped.chain.tape[jnp.maximum(head.rows.astype(int) - 1, 0)])
     head = head._replace(t0=job.system.t0, t1=job.system.t1, end=last.end, u_end=last.u_next)
     head = head._replace(end=jnp.where(head.rows > 0, head.end, 0))
-    log = None if taped.log is None else _moving_crossings(job, head, taped.chain.rows, taped.log)
+    log = None if taped.log is None else _moving_crossings(job, head, taped.chain, taped.log)
     return record_of(job, head, taped.chain.rows, log)
 
 
-def _moving_crossings(job: Job, head: Tree, rows: Array, log: Array) -> Array:
+def _moving_crossings(job: Job, head: Tree, chain: Chain, log: Array) -> Array:
     """The crossings as roots of g(t, u(t)). Two Newton steps from a root give three derivatives."""
     description = job.description
 
     def follow(entry: Array, used: Array) -> Array:
         crossing = description.crossing.unpack(lax.stop_gradient(entry))
-        system, t0, row = live(used, (job.system, head.t0, rows[crossing.row.astype(int)]))
+        index = crossing.row.astype(int)
+        system, t0, row = live(used, (job.system, head.t0, chain.rows[index]))
+        tape, clock = (
+            tape_packing(job).unpack(chain.tape[index]),
+            Clock(t0, head.direction, None, None),
+        )
 
         def state(elapsed: Array) -> Array:
-            return form_at(description, False, row[None], t0, head.direction, elapsed[None])[0]
+            u, du = (
+                form_at(description, slope, row[None], t0, head.direction, elapsed[None])[0]
+                for slope in (False, True)
+            )
+            return u + arrival(system, tape, crossing.event, clock, elapsed, u, du)
 
         def g(elapsed: Array) -> Array:
             return system.events(t0 + head.direction * elapsed, state(elapsed))[

@@ -1,11 +1,10 @@
 """The one way in which a sweep runs: in blocks, over cores, devices and hosts.
 
-Each host takes every n-th block and spreads it over its own devices with `shard_map`. On a
+Each host takes every n-th member, and spreads each block over its own devices with `shard_map`. On a
 CPU several blocks are in flight, one for each core.
 """
 
 import itertools
-import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -21,12 +20,10 @@ from jaxforms.progress import progress_bar
 from jaxforms.sweeps.checkpoint import Checkpoint
 from jaxforms.sweeps.groups import Group
 from jaxforms.sweeps.hosts import Block, exchanged
+from jaxforms.sweeps.layout import plan_blocks
 from jaxforms.sweeps.part import Collector, Part
-from jaxforms.trainers.stiffness import price
 
-BLOCK_BYTES = {"cpu": 2**26, "accelerator": 2**31}  # of working memory on each device
 MOST_RESULT_BYTES = 2**33
-VECTOR_MEMBERS = 32  # the block that fills a CPU's vector registers and still fits its cache
 
 
 def execute(
@@ -84,9 +81,7 @@ class _Workers(ThreadPoolExecutor):
     def run(self, groups: list[Group], todo: list[np.ndarray]) -> Iterator[Block]:
         """This host's share of the blocks, as they finish."""
         pending: set[Future[Block]] = set()
-        tasks = itertools.islice(
-            self._tasks(groups, todo), jax.process_index(), None, jax.process_count()
-        )
+        tasks = self._tasks(groups, todo)
         while True:
             for k, members, layout in itertools.islice(tasks, 2 * self.threads - len(pending)):
                 runner = block_runner(groups[k].job, layout)  # here, so that it compiles only once
@@ -103,33 +98,11 @@ class _Workers(ThreadPoolExecutor):
         self, groups: list[Group], todo: list[np.ndarray]
     ) -> Iterator[tuple[int, np.ndarray, Layout]]:
         for k, (group, members) in enumerate(zip(groups, todo, strict=True)):
-            layout, step = self._layout(group, len(groups))
-            for first in range(0, len(members), step):
-                yield k, members[first : first + step], layout
-
-    def _layout(self, group: Group, groups: int) -> tuple[Layout, int]:
-        """The compiled shape of a block, and how many members to put in one."""
-        job, count = group.job, len(group.members)
-        pairs = zip(group.leaves(group.members[:1]), jax.tree.leaves(job), strict=True)
-        axes, own_bytes = zip(
-            *((0, x.nbytes) if x.ndim > like.ndim else (None, 0) for x, like in pairs), strict=True
-        )
-        n, outputs = job.system.size, 0 if job.plan.t_eval is None else job.plan.t_eval.size
-        floats = job.description.row.size * (32 + 2 * outputs) + (
-            0 if job.in_turn else 20 * min(n, 2000) ** 2
-        )
-        most = BLOCK_BYTES["cpu" if self.on_cpu else "accelerator"] // (8 * floats + sum(own_bytes))
-        if self.on_cpu:
-            # A chunk gives every member one trial at least, and must still be short.
-            quick = 2048 / price(n) if job.plan.method.exact else VECTOR_MEMBERS
-            most = min(most, int(quick))
-        lanes = jax.process_count() * (-(-self.threads // groups) if self.on_cpu else 1)
-        most = 2 ** int(math.log2(max(most, 1)))
-        blocks = lanes * -(-count // (lanes * most * len(self.devices)))
-        each = -(-count // (blocks * len(self.devices)))
-        # Members in turn skip their padding, so similar sweeps can share a compiled shape.
-        shape = min(most, 4 ** math.ceil(math.log(max(each, 16), 4))) if job.in_turn else each
-        return Layout(axes, shape * len(self.devices), self.devices), each * len(self.devices)
+            lanes = -(-self.threads // len(groups)) if self.on_cpu else 1
+            layout, step = plan_blocks(group, self.devices, lanes)
+            own = members[jax.process_index() :: jax.process_count()]
+            for first in range(0, len(own), step):
+                yield k, own[first : first + step], layout
 
     def _run_block(self, k: int, group: Group, members: np.ndarray, runner: Runner) -> Block:
         def report(done: float) -> None:

@@ -15,16 +15,14 @@ import numpy as np
 
 from jaxforms.arrays import Tree
 from jaxforms.form import Form
-from jaxforms.inputs import as_count, as_reals, is_numeric, require_finite
 from jaxforms.march.job import Job
-from jaxforms.network import Constant, Start, Uniform
-from jaxforms.plan import absolute_tolerance, make_plan, relative_tolerance
+from jaxforms.network import Uniform
+from jaxforms.plan import make_plan
 from jaxforms.problem import Problem
 from jaxforms.solve import make_job
-from jaxforms.sweeps.axes import FORM_NAMES, PROBLEM_NAMES, TRAINER_NAMES, Column, stacked
+from jaxforms.sweeps.axes import FORM_NAMES, PROBLEM_NAMES, TRAINER_NAMES, Column
 from jaxforms.sweeps.batches import assign, batched_plan, batched_system
-from jaxforms.trainers.adam import Adam
-from jaxforms.trainers.levenberg_marquardt import LevenbergMarquardt
+from jaxforms.sweeps.tables import as_table, checked, typical_value
 
 Options = dict[str, Any]
 
@@ -65,70 +63,20 @@ def make_groups(
     columns = sorted(
         columns, key=lambda c: (c.name not in ("form", "trainer", "init"), c.name.count("."))
     )
-    tables = {c.name: _table(c, columns, problem, options) for c in columns}
-    batched = [c._replace(values=tables[c.name]) for c in columns if tables[c.name] is not None]
+    tables = {c.name: as_table(c, columns, problem, options) for c in columns}
+    batched = [c for c in columns if tables[c.name] is not None]
     groups = []
     for chosen, members in _partition(shape, [c for c in columns if tables[c.name] is None]):
-        typical = {c.name: _typical(c, tables[c.name]) for c in columns if c.name not in chosen}
+        typical = {
+            c.name: typical_value(c, tables[c.name]) for c in columns if c.name not in chosen
+        }
         values = {c.name: (chosen | typical)[c.name] for c in columns}
         own_problem, job = _member(problem, values, options)
-        own_tables = [_checked(column, own_problem, job) for column in batched]
+        own_tables = [checked(column, tables[column.name], job) for column in batched]
         groups.append(Group(own_problem, job, shape, members, own_tables))
     if len({group.job.system.signature.state for group in groups}) > 1:
         raise ValueError("all members of a sweep need states of one shape: check the axis of u0")
     return groups
-
-
-def _table(
-    column: Column, columns: list[Column], problem: Problem, options: Options
-) -> Tree | None:
-    """The column as arrays, or None if its values need compilations of their own."""
-    name, values, names = column.name, column.values, [c.name for c in columns]
-    if column.field in ("u0", "du0", "args", "t_span"):
-        table = _like_field(column, problem)
-        # Integers that the equation uses as an index or a shape are part of its structure.
-        static = "biu" if column.field == "args" and problem.has_static_integers else "b"
-        is_static = table is None or any(x.dtype.kind in static for x in jax.tree.leaves(table))
-        parts = [c for c in columns if c.name.startswith(name + ".")]
-        return None if is_static or parts else table
-    if name == "order":
-        # Other optimisers may couple the weights, through a norm for instance.
-        masks = (
-            isinstance(options.get("trainer"), Adam | LevenbergMarquardt) and "trainer" not in names
-        )
-        return np.array([as_count(x, "order", 1) for x in values], np.int32) if masks else None
-    if name == "init" and all(isinstance(x, Constant | Uniform) for x in values):
-        return Start(*map(np.array, zip(*(x.start() for x in values), strict=True)))
-    if name == "atol" and all(x is not None for x in values):
-        return (
-            None
-            if "u0" in names or "args" in names
-            else np.array([absolute_tolerance(problem.system, x) for x in values])
-        )
-    if name in ("rtol", "max_length", "learning_rate", "seed"):
-        table = stacked(values)
-        return table if isinstance(table, np.ndarray) and table.ndim == 1 else None
-    return None
-
-
-def _like_field(column: Column, problem: Problem) -> Tree | None:
-    """The stacked values, in the containers that the problem makes of a single one."""
-    table = stacked(column.values, tuples_are_arrays=column.field != "args")
-    if table is None or column.name not in ("args", "t_span") or type(table) is tuple:
-        return table
-    if isinstance(table, np.ndarray) and table.ndim > 1:
-        fits_one = [np.shape(x) for x in problem.args if is_numeric(x)] == [table.shape[1:]]
-        if column.name == "t_span" or not (fits_one and len(problem.args) == 1):
-            return tuple(table.swapaxes(0, 1))
-    return tuple(table) if type(table) is list else (table,)
-
-
-def _typical(column: Column, table: Tree) -> Any:
-    if column.field in PROBLEM_NAMES:
-        return jax.tree.map(lambda x: x[0], table)
-    if column.name == "init":  # a seed axis needs every start to be random
-        return min(column.values, key=lambda init: isinstance(init, Uniform))
-    return table.max() if column.name == "order" else column.values[0]
 
 
 def _partition(
@@ -179,28 +127,3 @@ def _member(problem: Problem, values: Options, options: Options) -> tuple[Proble
     # Members may differ in their spans, so the sweep checks the output times against them all.
     plan = make_plan(problem.system, **options).with_outputs(t_eval)
     return problem, make_job(problem.system, plan, budget)
-
-
-def _checked(column: Column, problem: Problem, job: Job) -> Column:
-    """The table after the checks that only its typical value has passed so far."""
-    name, table = column.name, column.values
-    if column.field == "args":
-        if any(np.isnan(x).any() for x in jax.tree.leaves(table)):
-            raise ValueError(f"the axis {name!r} holds NaN, which is not finite")
-    elif column.field in PROBLEM_NAMES:
-        require_finite(table, f"the axis {name!r}")
-        if column.field == "t_span" and job.plan.edges is not None:
-            raise ValueError(
-                "edges belong to one span: to sweep t_span, give `subdomains` as a count"
-            )
-    elif name == "rtol":
-        table = relative_tolerance(as_reals(table, name))
-    elif name == "seed":
-        for extreme in (table.min(), table.max(), table[np.argmax(table % 1 != 0)]):
-            as_count(extreme, name, 0, 2**32 - 1)
-    elif (
-        name in ("max_length", "learning_rate")
-        and not (as_reals(table, name, finite=name != "max_length") > 0).all()
-    ):
-        raise ValueError(f"{name} must be positive, got {table.min()}")
-    return column._replace(values=table)
