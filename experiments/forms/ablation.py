@@ -24,14 +24,20 @@ def on_equal_subdomains(form: jf.Form, count: int) -> dict:
 
 
 def to_tolerance(name: str, form: jf.Form, rtols: list[float]) -> dict:
-    """The subdomains used, and the largest error at the end relative to the largest component."""
+    """The subdomains used, and the largest relative error at the end (absolute for a zero)."""
     case = CASES[name]
     solutions = [jf.solve(case.problem(), form=form, points=POINTS, rtol=rtol) for rtol in rtols]
-    errors = [np.abs(solution.u_end - np.array(case.u_end)).max() for solution in solutions]
+    u_end = np.array(case.u_end)
+    scale = np.where(u_end == 0, 1, u_end)
     return {
         "subdomains": [solution.stats["subdomains"] for solution in solutions],
-        "error": np.array(errors) / np.abs(case.u_end).max(),
+        "error": [np.abs((solution.u_end - u_end) / scale).max() for solution in solutions],
     }
+
+
+def ratios(adaptive: dict, key: str) -> np.ndarray:
+    """With sigmoids over without, shape (problems, tolerances)."""
+    return np.divide(*([row[key] for row in adaptive[label].values()] for label in FORMS))
 
 
 def run(quick: bool, out: Path) -> dict:
@@ -45,9 +51,8 @@ def run(quick: bool, out: Path) -> dict:
         for where, style in (("anywhere", "o-"), ("edges", "x--")):
             errors = [row[where] for row in fixed[label]]
             left.loglog(counts, errors, style, color=f"C{k}", label=f"{label}, {where}")
-    for name in names:
-        sigmoid, plain = (np.array(adaptive[label][name]["subdomains"]) for label in FORMS)
-        right.semilogx(rtols, sigmoid / plain, "o-", label=name)
+    for name, row in zip(names, ratios(adaptive, "subdomains"), strict=True):
+        right.semilogx(rtols, row, "o-", label=name)
     left.set(xlabel="equal subdomains", ylabel="largest error on Eq. 19")
     left.set_xticks(counts, map(str, counts))
     left.minorticks_off()
@@ -56,4 +61,15 @@ def run(quick: bool, out: Path) -> dict:
     right.set(xlabel="rtol", ylabel="subdomains, with / without")
     right.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
     save(figure, out, "ablation", f"With and without sigmoids, on {POINTS} points")
-    return {"counts": counts, "fixed": fixed, "rtols": rtols, "adaptive": adaptive}
+    both = {key: ratios(adaptive, key) for key in ("subdomains", "error")}
+    summary = {
+        key: {"min": x.min(), "geometric_mean": np.exp(np.log(x).mean()), "max": x.max()}
+        for key, x in both.items()
+    }
+    return {
+        "ratios": summary,
+        "counts": counts,
+        "fixed": fixed,
+        "rtols": rtols,
+        "adaptive": adaptive,
+    }

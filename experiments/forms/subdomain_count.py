@@ -7,7 +7,7 @@ from .settings import FORCED, KINDS, budget
 
 
 def run(quick: bool, out: Path) -> dict:
-    epochs, counts = budget(quick, cut=10_000), [60, 100] if quick else [25, 50, 100, 200, 400]
+    epochs, counts = budget(quick, cut=5_000), [60, 100] if quick else [25, 50, 100, 200, 400]
     figure, row = panels(1, 2, sharey=True)
     errors = {}
     for axes, (kind, label) in zip(row, KINDS.items(), strict=True):
