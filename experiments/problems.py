@@ -113,8 +113,8 @@ def hires(t: Any, y: Any) -> Any:
 
 
 def robertson(t: Any, y: Any, k: Any = (0.04, 1e4, 3e7)) -> Any:
-    slow, back, fast = k[0] * y[0], k[1] * y[1] * y[2], k[2] * y[1] ** 2
-    return back - slow, slow - back - fast, fast
+    net, fast = k[0] * y[0] - k[1] * y[1] * y[2], k[2] * y[1] ** 2
+    return -net, net - fast, fast
 
 
 def van_der_pol(t: Any, y: Any) -> Any:

@@ -14,6 +14,8 @@ from jax.custom_batching import custom_vmap
 
 from jaxforms.arrays import Array, Tree
 
+_MOST_COPIED = 50_000  # floats; past that, copying a loop's result costs more than it saves
+
 
 @custom_vmap
 def largest(x: Array) -> Array:
@@ -44,10 +46,10 @@ def as_one_kernel(function: Callable[..., Tree], *args: Tree) -> Tree:
     operations around a march are scheduled on a thread pool, which takes longer than the march.
     """
     jitted = jax.jit(function)  # so that it is traced only once
-    first = (
-        lax.optimization_barrier(jnp.bool(True)),
-        jax.tree.map(jnp.zeros_like, jitted.eval_shape(*args)),
-    )
+    result = jitted.eval_shape(*args)
+    if sum(x.size for x in jax.tree.leaves(result)) > _MOST_COPIED:
+        return jitted(*args)
+    first = lax.optimization_barrier(jnp.bool(True)), jax.tree.map(jnp.zeros_like, result)
     return lax.while_loop(
         lambda carry: carry[0], lambda _: (jnp.bool(False), jitted(*args)), first
     )[1]

@@ -17,6 +17,7 @@ def progress_bar(total: float, description: str, progress: bool | None = None) -
         file=sys.stderr,
         disable=progress is False,
         delay=0 if progress else QUIET_SECONDS,
+        mininterval=0.5,
         leave=False,
         bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
     )

@@ -39,6 +39,8 @@ def is_readable(leaf: Any) -> bool:
 def message(solution: Any) -> str:
     head = solution.head
     text = solution.status.explain(float(solution.t_end))
+    if solution.success and not solution.description.checked:
+        text += " A fixed partition promises no tolerance."
     if head.corrected:
         start = solution.description.signature.state.unpack(head.u_start)
         text += f" The start was inconsistent, and was corrected to u0 = {_values(start)}."

@@ -119,3 +119,13 @@ def test_the_error_estimate_is_within_a_factor_of_three():
         sol = jf.solve(FORCED, **options)
         error, estimate = sol(t) - forced_exact(t), jf.estimate_error(FORCED, sol, t)
         assert np.abs(estimate - error).max() < np.abs(error).max() / 2
+
+
+def test_terms_that_cancel_only_up_to_rounding():
+    def f(t, y):
+        a, b, c = y
+        return [1e4 * b * c - 0.04 * a, a / 25 - c * 1e4 * b - 3e7 * b * b, b**2 * 3e7]
+
+    sol = jf.solve(CASES["robertson"]._replace(equation=f).problem())
+    assert_allclose(sol.u_end, CASES["robertson"].u_end, rtol=1e-6)
+    assert sol.stats["subdomains"] < 1000

@@ -131,8 +131,8 @@ def arrival(
     """Zero, with the derivative in `elapsed` that turns the form's slope into f before the event.
 
     Where f switches on the event's surface, the root lies in a tiny subdomain that straddles the
-    switch, and the form's slope there is a blend of both sides. A Jacobian rules that case out:
-    it does not pay on so short a subdomain, and with one, f would amplify the error of u.
+    switch, and the form's slope there is a blend of both sides. A stiff subdomain is not that
+    tiny, and on it f would amplify the error of u.
     """
     if not system.explicit:
         return jnp.zeros_like(u)
@@ -142,7 +142,7 @@ def arrival(
     rounding = epsilon() * (jnp.abs(by_t * t) + jnp.abs(by_u * u).sum())
     back = clock.direction * 100 * rounding / jnp.abs(by_t + (by_u * du).sum())
     missing = -system.G(t - back, u - back * du, du)
-    applies = (event >= 0) & (tape.stiff == 0) & jnp.isfinite(missing)
+    applies = (event >= 0) & (tape.rate < 1) & jnp.isfinite(missing)
     return jnp.where(applies, missing, 0) * clock.direction * (elapsed - at)
 
 

@@ -111,7 +111,7 @@ def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) 
             )
             return select(used, link, jax.tree.map(jnp.zeros_like, link))
 
-        return dp, jax.vmap(row)(jnp.arange(len(chain.rows)))
+        return _tied((dp, jax.vmap(row)(jnp.arange(len(chain.rows)))), d, chain.rows[0, 0])
 
     def forwards(_: Tree, b: tuple[Tangents, Chain]) -> tuple[Tangents, Chain]:
         dp, right = b
@@ -139,11 +139,19 @@ def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) 
         (from_origin,) = jax.linear_transpose(origin_tangent, by_p)(by_origin)
         return jax.tree.map(jnp.add, by_p, from_origin), by_right
 
-    # jax 0.10 transposes the solve only if all of its right side, zeros too, depends on tangents.
-    nothing = next(iter(tangents.values())).real.ravel()[:0].astype(chain.rows.dtype)
-    zeros = jax.tree.map(lambda x: jnp.pad(nothing, (0, x.size)).reshape(x.shape), chain)
-    return lax.custom_linear_solve(matvec, (tangents, zeros), forwards, backwards)[1]
+    right = _tied((tangents, _zeros(chain)), tangents, chain.rows[0, 0])
+    return lax.custom_linear_solve(matvec, right, forwards, backwards)[1]
 
 
 def _zeros(like: Tree) -> Tree:
     return jax.tree.map(jnp.zeros_like, like)
+
+
+def _tied(results: Tree, sources: Tree, factor: Array) -> Tree:
+    """`results`, in which every leaf now counts as depending on `factor` times all `sources`.
+
+    jax 0.10 transposes a linear solve only if no leaf of its right side is a known zero, at any
+    order of derivative. The sums are empty, so unlike one ravelled vector this copies nothing.
+    """
+    nothing = sum((factor * x.real.ravel()[:0]).sum() for x in jax.tree.leaves(sources))
+    return jax.tree.map(lambda x: x + nothing.astype(x.dtype), results)

@@ -58,6 +58,7 @@ class Tape(NamedTuple):
     arrived: Array
     fresh: Array
     stiff: Array
+    rate: Array
     lead: Array
     fired: Array
 

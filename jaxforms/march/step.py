@@ -244,7 +244,7 @@ def _write(
         found = ending.found
         entry = Tape(
             ending.elapsed, u_next[:n], sub.du0[: 0 if job.system.explicit else n], stop, aimed,
-            ending.arrived, sub.fresh, trial.stiff,
+            ending.arrived, sub.fresh, trial.stiff, trial.rate,
             *((-1, jnp.zeros(0)) if found is None else (found.lead, found.fired)),
         )  # fmt: skip
         book = book._replace(

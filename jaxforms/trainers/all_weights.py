@@ -96,7 +96,7 @@ class Fit:
             data=data, u_end=u[-1], du_end=du[-1], size=size, error=error, cost=final,
             residual=jnp.abs(r[1::2]).max(), finite=finite, converged=finite,
             retry=jnp.bool(False), growth=jnp.where(finite, 2.0, 0.25),
-            stiff=jnp.bool(False), starved=False, **rest,
+            stiff=jnp.bool(False), rate=0, starved=False, **rest,
         )  # fmt: skip
 
 

@@ -37,6 +37,7 @@ class Trial(NamedTuple):
     retry: Array  # another try on the same subdomain may converge
     growth: Array  # the most by which the next subdomain may be longer
     stiff: Array  # Jacobians were used
+    rate: Array  # if so, about h times their largest eigenvalue; else 0
     starved: Array  # they are needed, but the system is too large
     iterations: Array
     work: Array  # fuel spent

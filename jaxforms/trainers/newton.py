@@ -24,7 +24,7 @@ from jaxforms.trainers.scheme import PREDICTOR_TERMS, Scheme, collocation_scheme
 
 POINTS, HIDDEN, MOST_POINTS = 8, 5, 16
 # The error left by the iteration adds up along the span, unlike that between the points.
-ITERATION_SHARE = 1e-4
+ITERATION_SHARE, MOST_SHARE = 1e-4, 0.3
 # Without a Jacobian, nothing tells how far the iteration has amplified the rounding noise.
 NOISE_MARGIN = 8
 # On a fixed partition a subdomain cannot shrink, so small systems get full Newton.
@@ -74,6 +74,7 @@ class Memory(NamedTuple):
     end: Array
     length: Array
     noisy: Array  # whether rounding may matter in the next trial
+    share: Array  # of the tolerance, which the iteration may leave
     stiffness: stiffness.Stiffness
 
 
@@ -120,7 +121,10 @@ class NewtonMethod:
 
     def init(self, system: System) -> Memory:
         trend = jnp.zeros((system.copies * system.size, PREDICTOR_TERMS))
-        return Memory(trend, jnp.zeros(()), jnp.zeros(()), jnp.bool(False), stiffness.initial())
+        zero = jnp.zeros(())
+        return Memory(
+            trend, zero, zero, jnp.bool(False), zero + ITERATION_SHARE, stiffness.initial()
+        )
 
     def train(
         self, system: System, sub: Subdomain, tolerance: Tolerance, memory: Memory, fuel: Array
@@ -131,7 +135,7 @@ class NewtonMethod:
         noise = jnp.zeros((len(K), len(scheme.probes)))
         noise = when(memory.noisy, lambda _: _noise(scheme, system, sub, K), noise)
         stiff = self.uses_jacobian(system, memory.stiffness.stiff)
-        solve = partial(self._solve, system, sub, tolerance, K, U, noise)
+        solve = partial(self._solve, system, sub, tolerance, K, U, noise, memory.share)
         it, error, blur, residual, rate = choose(stiff, partial(solve, True), partial(solve, False))
 
         first, last = magnitude(sub.u0, partner), magnitude(it.U[:, -1], partner)
@@ -150,11 +154,14 @@ class NewtonMethod:
 
         K = it.K if system.explicit else jnp.where(sub.length > 0, it.K, sub.du0[:, None])
         mode, growth = stiffness.update(memory.stiffness, system.size, stiff, it, rate, error, sub)
+        # Newton gets close and no closer where terms that should cancel are rounded differently.
+        stalled = stiff & ~converged & (it.contraction >= 1) & (it.change < 100)
         memory = Memory(
             trend=jnp.where(converged, product(K, scheme.to_powers), 0),
             end=sub.start + sub.length,
             length=sub.length,
             noisy=~converged | (error > 1) | jnp.any(blur > 0.01 * ITERATION_SHARE * scale),
+            share=jnp.clip(memory.share * jnp.where(stalled, 30, 0.9), ITERATION_SHARE, MOST_SHARE),
             stiffness=mode,
         )
         return memory, Trial(
@@ -172,6 +179,7 @@ class NewtonMethod:
             retry=jnp.bool(True),
             growth=growth,
             stiff=jnp.asarray(stiff),
+            rate=rate,
             starved=system.size > stiffness.MOST_STATES and mode.evidence > 30,
             iterations=it.count,
             work=jnp.where(stiff, stiffness.price(system.size), 1.0),
@@ -185,6 +193,7 @@ class NewtonMethod:
         K: Array,
         U: Array,
         noise: Array,
+        share: Array,
         stiff: bool,
     ) -> _Outcome:
         scheme, partner = self.scheme, system.signature.state.partner
@@ -195,12 +204,8 @@ class NewtonMethod:
         else:
             linear = collocation.without_jacobian(scheme, sub)
         blur = linear.error(noise).max(1)
-        relative = jnp.maximum(ITERATION_SHARE * tolerance.rtol, 4 * epsilon()) / 2
-        fixed = (
-            ITERATION_SHARE * floor
-            + relative * first
-            + _excusable(system, sub, tolerance, 4 * blur)
-        )
+        relative = jnp.maximum(share * tolerance.rtol, 4 * epsilon()) / 2
+        fixed = share * floor + relative * first + _excusable(system, sub, tolerance, 4 * blur)
         middle = self.points // 2
         t = sub.times(scheme.nodes)
         G = hoisted(lambda U, K: system.G(t, U, K), U, K)
