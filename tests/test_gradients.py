@@ -33,6 +33,7 @@ def test_start_args_closure_span_and_time(derive):
     assert_allclose(found, jax.vmap(jax.grad(logistic_exact))(batch), rtol=1e-7, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_second_derivatives_through_a_scan():
     def chained(k, step):
         return jax.lax.scan(lambda u, _: (step(u, k), None), 1.0, length=2)[0]
@@ -64,6 +65,7 @@ def test_a_breakpoint_and_a_dose():
         assert_allclose(gradient(*at), jax.grad(exact, (0, 1, 2))(*at), rtol=1e-7, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_event_times_and_resets():
     def outcome(p):
         height, g, keep = p
@@ -96,11 +98,13 @@ def test_stiff_problems_against_finite_differences(kind, equation):
     assert_allclose(jax.grad(loss)(p, 1e-8), differences, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_failure_gives_nan_and_spares_the_other_members():
     end = lambda u0: jf.solve(jf.ODE(lambda t, u: u**2, (0, 1), u0), max_subdomains=512).u_end
     assert_allclose(jax.vmap(jax.grad(end))(jnp.array([0.5, 2.0])), [4, np.nan], rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_rejected_trials_leak_no_nan():
     end = lambda h: jf.solve(jf.ODE(lambda t, h: -jnp.sqrt(h), (0, 1.9), h)).u_end
     assert_allclose(jax.grad(end)(1.0), 0.05, rtol=1e-7)
@@ -114,6 +118,7 @@ def test_adam_refuses_to_be_differentiated():
         )
 
 
+@pytest.mark.slow
 def test_a_small_parameter_beside_others():
     def end(q):
         return jf.solve(jf.ODE(lambda t, u: q[1] * jnp.sin(10 * t) - q[0] * u, (0, 15), q[2])).u_end
@@ -123,6 +128,7 @@ def test_a_small_parameter_beside_others():
     assert_allclose(jax.vmap(jax.grad(end))(starts)[:, 1], exact, rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_start_at_which_the_equation_has_no_slope():
     def speed(k):
         f = lambda t, v: jnp.array([0, 1.0]) - k * jnp.linalg.norm(v) * v
@@ -132,6 +138,7 @@ def test_a_start_at_which_the_equation_has_no_slope():
     assert_allclose(jax.vmap(jax.grad(speed))(jnp.array([0.3, np.nan])), [exact, np.nan], rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_switch_of_the_equation_on_an_event():
     def outcome(p):
         level, before, after = p

@@ -150,6 +150,7 @@ def test_a_learnt_law_inside_an_equation():
     assert_allclose(sol.u_end, 0.4, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_float32():
     code = """
 import numpy as np, jaxforms as jf

@@ -43,6 +43,7 @@ def solved(monkeypatch):
     return members
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes(tmp_path, solved):
     process = start(f"{SWEEP}\nsweep(checkpoint={str(tmp_path)!r}, max_length=2e-3, t_eval=[1])")
     while not list(tmp_path.glob("block-*.npz")) and process.poll() is None:

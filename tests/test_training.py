@@ -148,6 +148,7 @@ def test_history_and_a_cost_that_is_not_finite():
     assert wild.status == jf.Status.NON_FINITE
 
 
+@pytest.mark.slow
 def test_an_optimiser_with_a_line_search():
     sol = jf.solve(
         jf.ODE(lambda t, u: -u, (0, 1), 1), trainer=jf.Optax(optax.lbfgs(), 50), subdomains=2
@@ -155,6 +156,7 @@ def test_an_optimiser_with_a_line_search():
     assert_allclose(sol.u_end, np.exp(-1), rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_all_weights_with_a_component_that_stays_zero():
     problem = jf.ODE(lambda t, u: [t**2 - u[0], 0], (0, 1), [0, 0])
     sol = jf.solve(problem, trainer=jf.LevenbergMarquardt())

@@ -17,11 +17,13 @@ from experiments.problems import CASES, Case, robertson
 STIFF = "robertson", "e5", "enzyme", "hires", "prothero_robinson"
 
 
-def in_solves(f: Any, t_span: Any, u0: Any, p: Any) -> dict[str, float]:
+def in_solves(f: Any, t_span: Any, u0: Any, p: Any, room: int | None = None) -> dict[str, float]:
     t = np.linspace(*t_span, 20)
 
     def loss(p: Any) -> Any:
-        return jnp.sum(jf.solve(jf.ODE(f, t_span, u0, (p,)), t_eval=t).u_eval ** 2)
+        return jnp.sum(
+            jf.solve(jf.ODE(f, t_span, u0, (p,)), t_eval=t, max_subdomains=room).u_eval ** 2
+        )
 
     p = jax.tree.map(jnp.asarray, p)
     runs = {
@@ -69,8 +71,15 @@ def against_diffrax(case: Case) -> dict[str, float]:
     first = {f"{name}_first_s": once(partial(run, p, 1e-4))[0] for name, run in functions.items()}
     truth, runs = functions["ours"](p, 1e-12), {}
     for name, function in functions.items():
-        reaches = lambda rtol, f=function: abs(f(p, rtol) - truth).max() <= GOAL * abs(truth).max()
-        runs[name] = partial(function, p, next(filter(reaches, map(float, TOLERANCES[8::2]))))
+        errors = {}
+        for rtol in map(float, TOLERANCES[8::2]):
+            error = abs(function(p, rtol) - truth).max() / abs(truth).max()
+            errors[rtol] = float(np.nan_to_num(error, nan=np.inf))
+            if error <= GOAL:
+                break
+        # A solver that never reaches the goal is timed at its most accurate tolerance.
+        best = min(errors, key=errors.__getitem__)
+        runs[name], first[f"{name}_error"] = partial(function, p, best), errors[best]
     times = side_by_side(runs)
     return (
         {f"{k}_s": time for k, time in times.items()}
@@ -84,6 +93,8 @@ def run(quick: bool, out: Path) -> dict[str, Any]:
     models = {
         "Robertson, 3 parameters": (robertson, (0, 1e5), [1, 0, 0], np.array([0.04, 1e4, 3e7])),
         "Lotka-Volterra, 3 parameters": (predators, (0, 20), [1, 1], np.array([1.5, 1, 3])),
+        "the same, max_subdomains=256": (predators, (0, 20), [1, 1], np.array([1.5, 1, 3]), 256),
+        "the same to t = 200": (predators, (0, 200), [1, 1], np.array([1.5, 1, 3])),
         "neural ODE, 100 parameters": neural(20),
         "neural ODE, 1,000 parameters": neural(200),
     }

@@ -1,6 +1,5 @@
 """How time and memory grow with subdomains, members and states."""
 
-import resource
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -48,7 +47,8 @@ SIZES: dict[Callable[[int], Any], list[int]] = {
 
 def measure(job: Callable[[int], Any], size: int) -> dict[str, float]:
     first = once(lambda: job(size))[0]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Linux counts in kB
+    # Linux only. `getrusage` would report the parent's peak, which a new process inherits.
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
     return {"first_s": first, "warm_s": once(lambda: job(size))[0], "peak_MB": peak}
 
 

@@ -1,7 +1,7 @@
 """The one way in which a sweep runs: in blocks, over cores, devices and hosts.
 
-Each host takes every n-th member, and spreads each block over its own devices with `shard_map`. On a
-CPU several blocks are in flight, one for each core.
+Each host takes every n-th member, and spreads each block over its own devices with `shard_map`.
+On a CPU several blocks are in flight, one for each core.
 """
 
 import itertools
