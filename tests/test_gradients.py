@@ -152,3 +152,17 @@ def test_a_switch_of_the_equation_on_an_event():
     assert_allclose(
         jax.vmap(jax.grad(outcome))(points), jax.vmap(jax.grad(exact))(points), rtol=1e-6
     )
+
+
+def test_a_march_of_many_pages():
+    def outcome(w, t1):
+        swing = jf.SecondOrderODE(
+            lambda t, x, v: -w * w * x, (0, t1), 1, 0, events=jf.Event(lambda t, x, v: x)
+        )
+        sol = jf.solve(swing, max_length=0.05)
+        return sol.u_end + sol(30.0) + sol.t_events[0][9]
+
+    exact = lambda w, t1: jnp.cos(w * t1) + jnp.cos(w * 30) + 9.5 * np.pi / w
+    ends = jnp.array([40.0, 100.0, 300.0])  # the last one needs more than the 4,096 rows
+    found, truth = (jax.vmap(jax.value_and_grad(f), (None, 0))(1.3, ends) for f in (outcome, exact))
+    assert_allclose(found, np.array(truth) * [1, 1, np.nan], rtol=1e-7)

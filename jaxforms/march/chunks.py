@@ -18,7 +18,7 @@ from jaxforms.arrays import Array, real_dtype
 from jaxforms.batching import as_one_kernel, over_members, select
 from jaxforms.march.job import Job, Room, find_stops
 from jaxforms.march.loops import head_of, march, record_of
-from jaxforms.march.state import State, initial_state
+from jaxforms.march.state import State, empty_book, initial_state
 from jaxforms.record import Head, Record, interleave
 from jaxforms.status import RUNNING, Status
 
@@ -64,7 +64,9 @@ class Runner:
             job, order = tree.unflatten(leaves), carry[1][0]
             state = select(order == RESUME, _unpack(carry, blank), initial_state(job))
             state = state._replace(status=jnp.where(order == SKIP, Status.SUCCESS, state.status))
-            state, book = march(job, find_stops(job), room, _like(state, blank), fuel)
+            state, book = march(
+                job, find_stops(job), room, _like(state, blank), empty_book(job, room, fuel)
+            )
             record = record_of(job, head_of(job, state, book), book.rows, book.log)
             return _pack(state), record._replace(head=jnp.append(record.head, fuel - book.fuel))
 

@@ -26,8 +26,11 @@ class Chain(NamedTuple):
     tape: Array
 
 
-def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) -> Chain:
-    """The tangent of the first `count` subdomains, for tangents of the leaves of `given`."""
+def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents, page: int) -> Chain:
+    """The tangent of the first `count` subdomains, for tangents of the leaves of `given`.
+
+    The loops work on `page` rows at a time.
+    """
     given = jax.tree.map(jnp.asarray, given)
     leaves, tree = jax.tree.flatten(given)
     parameters = {i: leaves[i] for i in tangents}
@@ -67,10 +70,9 @@ def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) 
         return select(i > 0, (x["end"], x["u_next"]), first)
 
     def linearised(
-        i: Array,
+        link: Chain,
     ) -> list[tuple[Callable[..., Unknowns], Callable[[Unknowns], Unknowns]]]:
-        link = link_at(chain, i)
-        x, before = unknowns(link), before_row(chain, origin(parameters), i)
+        x, before = unknowns(link), origin(parameters)  # any will do: the stages are linear in it
         found = stages(given, x, lax.stop_gradient(tape_layout.unpack(link.tape)))
 
         def derivative(residual: Callable[..., Unknowns]) -> Callable[..., Unknowns]:
@@ -80,9 +82,9 @@ def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) 
 
         return [(derivative(stage.residual), stage.solve) for stage in found]
 
-    def substitution(i: Array) -> Callable[[Tangents, Before, Chain], tuple[Before, Chain]]:
-        """Row i of the forward substitution, a linear map."""
-        parts = linearised(i)
+    def substitution(link: Chain) -> Callable[[Tangents, Before, Chain], tuple[Before, Chain]]:
+        """One row of the forward substitution, a linear map."""
+        parts = linearised(link)
 
         def substitute(dp: Tangents, d_before: Before, right: Chain) -> tuple[Before, Chain]:
             b = unknowns(right)
@@ -94,11 +96,34 @@ def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) 
 
         return substitute
 
-    def store(buffers: Chain, i: Array, link: Chain) -> Chain:
-        link = select(i < count, link, jax.tree.map(jnp.zeros_like, link))
-        return jax.tree.map(
-            lambda buffer, x: lax.dynamic_update_index_in_dim(buffer, x, i, 0), buffers, link
-        )
+    def sweep(
+        step: Callable[..., Tree], carry: Tree, right: Chain, reverse: bool
+    ) -> tuple[Tree, Chain]:
+        """`carry, result[i] = step(chain[i], carry, right[i])` for the rows in use."""
+        rows = largest(count)
+        pages = -(-rows // page)
+
+        def on_page(k: Array, state: tuple[Tree, Chain]) -> tuple[Tree, Chain]:
+            first = page * (pages - 1 - k if reverse else k)
+            own, given = jax.tree.map(
+                lambda x: lax.dynamic_slice_in_dim(x, first, page), (chain, right)
+            )
+            used = jnp.minimum(page, rows - first)
+
+            def on_row(j: Array, state: tuple[Tree, Chain]) -> tuple[Tree, Chain]:
+                i = used - 1 - j if reverse else j
+                new = step(link_at(own, i), state[0], link_at(given, i))
+                carry, link = select(first + i < count, new, (state[0], _zeros(new[1])))
+                return carry, jax.tree.map(
+                    lambda x, y: lax.dynamic_update_index_in_dim(x, y, i, 0), state[1], link
+                )
+
+            carry, done = lax.fori_loop(0, used, on_row, (state[0], _zeros(given)))
+            return carry, jax.tree.map(
+                lambda x, y: lax.dynamic_update_slice_in_dim(x, y, first, 0), state[1], done
+            )
+
+        return lax.fori_loop(0, pages, on_page, (carry, _zeros(right)))
 
     def matvec(d: tuple[Tangents, Chain]) -> tuple[Tangents, Chain]:
         dp, dz = d
@@ -107,7 +132,11 @@ def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) 
             used, i = i < count, jnp.minimum(i, jnp.maximum(count - 1, 0))
             at = dp, before_row(dz, origin_tangent(dp), i), unknowns(link_at(dz, i))
             link = as_link(
-                {k: v for derivative, _ in linearised(i) for k, v in derivative(*at).items()}
+                {
+                    k: v
+                    for derivative, _ in linearised(link_at(chain, i))
+                    for k, v in derivative(*at).items()
+                }
             )
             return select(used, link, jax.tree.map(jnp.zeros_like, link))
 
@@ -116,26 +145,21 @@ def chain_tangent(given: Given, chain: Chain, count: Array, tangents: Tangents) 
     def forwards(_: Tree, b: tuple[Tangents, Chain]) -> tuple[Tangents, Chain]:
         dp, right = b
 
-        def step(i: Array, carry: tuple[Before, Chain]) -> tuple[Before, Chain]:
-            d_before, link = substitution(i)(dp, carry[0], link_at(right, i))
-            return d_before, store(carry[1], i, link)
+        def step(link: Chain, d_before: Before, right: Chain) -> tuple[Before, Chain]:
+            return substitution(link)(dp, d_before, right)
 
-        return dp, lax.fori_loop(0, largest(count), step, (origin_tangent(dp), _zeros(right)))[1]
+        return dp, sweep(step, origin_tangent(dp), right, reverse=False)[1]
 
     def backwards(_: Tree, b: tuple[Tangents, Chain]) -> tuple[Tangents, Chain]:
         by_p, by_z = b
-        steps = largest(count)
 
-        def step(k: Array, carry: tuple[Tangents, Before, Chain]) -> tuple[Tangents, Before, Chain]:
-            i = steps - 1 - k
-            transposed = jax.linear_transpose(substitution(i), carry[0], carry[1], link_at(by_z, i))
-            added, by_before, link = transposed((carry[1], link_at(by_z, i)))
-            summed = jax.tree.map(jnp.add, carry[0], added)
-            summed, by_before = select(i < count, (summed, by_before), carry[:2])
-            return summed, by_before, store(carry[2], i, link)
+        def step(link: Chain, carry: tuple[Tangents, Before], by_link: Chain) -> tuple[Tree, Chain]:
+            transposed = jax.linear_transpose(substitution(link), *carry, by_link)
+            added, by_before, by_right = transposed((carry[1], by_link))
+            return (jax.tree.map(jnp.add, carry[0], added), by_before), by_right
 
-        start = by_p, _zeros(origin(parameters)), _zeros(by_z)
-        by_p, by_origin, by_right = lax.fori_loop(0, steps, step, start)
+        start = by_p, _zeros(origin(parameters))
+        (by_p, by_origin), by_right = sweep(step, start, by_z, reverse=True)
         (from_origin,) = jax.linear_transpose(origin_tangent, by_p)(by_origin)
         return jax.tree.map(jnp.add, by_p, from_origin), by_right
 

@@ -15,6 +15,8 @@ from jaxforms.packing import Packing
 from jaxforms.status import RUNNING, Status
 from jaxforms.tolerance import Tolerance
 
+PAGE_FLOATS = 2**13
+
 
 class Counts(NamedTuple):
     subdomains: Array
@@ -69,6 +71,7 @@ class Book(NamedTuple):
     rows: Array
     tape: Array | None
     kept: Array
+    earlier: Array  # rows kept on earlier pages
     log: Array | None
     logged: Array
     next_output: Array  # elapsed
@@ -116,11 +119,27 @@ def empty_book(job: Job, room: Room, fuel: Array) -> Book:
         rows=jnp.zeros((room.rows + 1, description.row.size)),
         tape=jnp.zeros((room.rows + 1, tape_packing(job).size)) if room.taped else None,
         kept=jnp.int32(0),
+        earlier=jnp.int32(0),
         log=jnp.zeros((room.crossings + events + 1, description.crossing.size)) if events else None,
         logged=jnp.int32(0),
         next_output=jnp.zeros(()),
         fuel=jnp.asarray(fuel, real_dtype()),
     )
+
+
+def page_size(job: Job, room: Room) -> int | None:
+    """The rows on which a traced loop works at a time; None if all of them.
+
+    XLA:CPU does not compile a loop as one kernel if its buffers come to a megabyte, which makes
+    it several times slower.
+    """
+    width = job.description.row.size
+    return max(16, PAGE_FLOATS // width) if room.rows * width > 4 * PAGE_FLOATS else None
+
+
+def whole_book(job: Job, room: Room) -> Book:
+    """The buffers of a traced march, with a margin for its last page."""
+    return empty_book(job, room._replace(rows=room.rows + (page_size(job, room) or 0)), jnp.inf)
 
 
 def restart(job: Job, stops: Stops, state: State) -> State:

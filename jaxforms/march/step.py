@@ -132,7 +132,7 @@ def _interrupt(
         active,
         book.log,
         book.logged,
-        book.kept,
+        book.earlier + book.kept,
         job.description.crossing,
     )
     is_cut = active & ((found.start < 1) | (found.lead >= 0))

@@ -16,7 +16,7 @@ from jaxforms.march.opaque import Tangents, opaque
 from jaxforms.march.probe import with_probe
 from jaxforms.march.replay import Given, arrival
 from jaxforms.march.sensitivities import Chain, chain_tangent
-from jaxforms.march.state import empty_book, tape_packing
+from jaxforms.march.state import page_size, tape_packing, whole_book
 from jaxforms.record import Crossing, Record
 from jaxforms.subdomain import Clock
 from jaxforms.system import live
@@ -61,7 +61,7 @@ def march_traced(job: Job, room: Room) -> Record:
         u_eval = None if slope.u_eval is None else slope.u_eval + poison
         return record, slope._replace(head=slope.head + poison, u_eval=u_eval)
 
-    book, n = jax.eval_shape(lambda: empty_book(job, own, 0.0)), job.system.size
+    book, n = jax.eval_shape(lambda: whole_book(job, own)), job.system.size
     u_eval = None if plan.t_eval is None else _shaped(plan.t_eval.size, n)
     shapes = Record(
         _shaped(job.description.head.size), book.rows if u_eval is None else None, book.log, u_eval
@@ -81,7 +81,7 @@ def _taped_jvp(room: Room, given: Given, tangents: Tangents) -> tuple[Taped, Tap
         return Taped(given[0].description.head.pack(head), Chain(book.rows, book.tape), book.log)
 
     job, stops = given
-    book = jax.eval_shape(lambda: empty_book(job, room, 0.0))
+    book = jax.eval_shape(lambda: whole_book(job, room))
     shapes = Taped(_shaped(job.description.head.size), Chain(book.rows, book.tape), book.log)
     probed = with_probe(given, tangents), stops
     taped = opaque(run, partial(_taped_jvp, room), probed, shapes, job.in_turn)
@@ -94,7 +94,11 @@ def _taped_jvp(room: Room, given: Given, tangents: Tangents) -> tuple[Taped, Tap
     }
     count = job.description.head.unpack(taped.head).rows
     zeros = jax.tree.map(jnp.zeros_like, taped)
-    return taped, zeros._replace(chain=chain_tangent(plain, taped.chain, count, tangents))
+    return taped, zeros._replace(
+        chain=chain_tangent(
+            plain, taped.chain, count, tangents, page_size(job, room) or len(taped.chain.rows)
+        )
+    )
 
 
 def _finish(job: Job, taped: Taped) -> Record:
