@@ -31,6 +31,7 @@ def test_published_end_values(name):
     assert jf.solve(case.problem(), rtol=1e-13, throw=False).success
 
 
+@pytest.mark.slow
 def test_forty_stiff_states_against_scipy():
     case = STIFF["brusselator"]
     problem, t = case.problem(), np.linspace(0, 10, 21)
@@ -91,6 +92,7 @@ def test_random_linear_systems(seed, stiffness):
     assert tolerances(sol(t), [expm(A * time) @ u0 for time in t], 1e-8, 1e-8) < 10
 
 
+@pytest.mark.slow
 def test_a_large_non_stiff_system_forms_no_jacobian():
     rates = np.linspace(0.1, 2, 3000)
     problem = jf.ODE(lambda t, u, k, c: c - k * u, (0, 2), np.ones(3000), (rates, 0))

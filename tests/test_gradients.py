@@ -87,6 +87,7 @@ def test_event_times_and_resets():
 @pytest.mark.parametrize(
     ("kind", "equation"), [(jf.ODE, robertson), (jf.ImplicitODE, robertson_dae)]
 )
+@pytest.mark.slow
 def test_stiff_problems_against_finite_differences(kind, equation):
     def loss(p, rtol):
         k = jnp.array([0.04, 1e4, 3e7]) * jnp.exp(p[:3])
@@ -154,6 +155,7 @@ def test_a_switch_of_the_equation_on_an_event():
     )
 
 
+@pytest.mark.slow
 def test_a_march_of_many_pages():
     def outcome(w, t1):
         swing = jf.SecondOrderODE(

@@ -118,6 +118,7 @@ def test_adam_under_vmap():
     assert_allclose(jax.vmap(solved)(jnp.array([1.0, 2.0])), [solved(1.0), solved(2.0)])
 
 
+@pytest.mark.slow
 def test_members_in_lockstep_as_on_an_accelerator(monkeypatch):
     monkeypatch.setattr("jaxforms.march.job.runs_in_turn", lambda: False)
     reset = jf.Event(lambda t, u, k: u[1] - 0.5, reset=lambda t, u, k: u.at[1].set(1))

@@ -83,6 +83,7 @@ def test_an_adam_member_equals_its_own_solve():
     assert len(np.unique(grid.u_end)) == 24
 
 
+@pytest.mark.slow
 def test_options_that_change_a_shape_compile_once_each(compilations):
     problem, starts = jf.ODE(forced, (0, 1), -1), [jf.Constant(0), jf.Uniform(0, 1, seed=3)]
     over = {"init": starts, ("kind", "points"): [("tsm", 4), ("mtsm", 5), ("tsm", 4)]}

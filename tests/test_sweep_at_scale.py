@@ -94,6 +94,7 @@ def test_a_result_too_large_is_refused_early(monkeypatch, solved):
         sweep()
 
 
+@pytest.mark.slow
 def test_two_processes_with_two_devices_each(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

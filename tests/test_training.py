@@ -28,7 +28,8 @@ def test_tsm_on_one_domain_matches_the_reference_row():
     )  # fmt: skip
     t = np.linspace(0, 2, 10)
     errors = np.abs(grid(t) - np.exp(-5 * t)).mean(1)
-    assert_allclose(errors, [8.26e-2, 6.67e-3, 3.54e-4, 3.96e-4, 3.4e-5], rtol=0.03)
+    assert_allclose(errors[:4], [8.26e-2, 6.67e-3, 3.54e-4, 3.96e-4], rtol=0.005)
+    assert_allclose(errors[4], 3.4e-5, rtol=0.1)  # still oscillating, so rounding moves it
 
 
 @pytest.mark.parametrize(("order", "reference"), [(1, 8.01e-2), (3, 3.16e-2), (5, 3.10e-2)])
@@ -87,6 +88,7 @@ SCHEDULE = optax.exponential_decay(0.05, 10, 0.5)
         ("mtsm", jf.Optax(optax.lamb(0.01), 20), optax.lamb(0.01)),
     ],
 )
+@pytest.mark.slow
 def test_against_an_independent_implementation(kind, trainer, optimizer):
     problem = jf.ODE(rigid_body, (0, 1), [0.5, 0.6, 0.9], invariants=rigid_body_invariants)
     form, edges = jf.Form(kind, order=2, hidden=4, local_time=False), [0, 0.3, 1]
@@ -122,6 +124,7 @@ def test_levenberg_marquardt():
     ("trainer", "rtol"),
     [(jf.LevenbergMarquardt(), 1e-5), (jf.Adam(2000, learning_rate=0.01), 1e-2)],
 )
+@pytest.mark.slow
 def test_any_trainer_adapts_to_a_tolerance(trainer, rtol):
     sol = jf.solve(FORCED.replace(t_span=(0, 5)), trainer=trainer, rtol=rtol, atol=rtol)
     t = np.linspace(0, 5, 999)
