@@ -109,6 +109,7 @@ def test_progress_bar(progress, capsys):
     assert ("D-PNN" in capsys.readouterr().err) == progress
 
 
+@pytest.mark.slow
 def test_regressor_passes_check_estimator():
     check_estimator(dpnn.DPNNRegressor(dpnn.Search(effort=0.02)), on_skip=None)
 
