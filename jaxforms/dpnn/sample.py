@@ -79,7 +79,7 @@ def _simplest(choices: tuple[tuple[int, ...], ...], count: int) -> np.ndarray:
     exponents, prices = np.zeros((1, 0), int), np.zeros(1)
     for choice in choices:
         options = np.array([0, *choice])
-        extra = [exponent_price(e) + 3.0 * (e != 0) for e in options]
+        extra = [exponent_price(int(e)) + 3.0 * (e != 0) for e in options]
         prices = np.add.outer(prices, extra).ravel()
         exponents = np.column_stack(
             [np.repeat(exponents, len(options), 0), np.tile(options, len(exponents))]
