@@ -178,4 +178,4 @@ def _tied(results: Tree, sources: Tree, factor: Array) -> Tree:
     order of derivative. The sums are empty, so unlike one ravelled vector this copies nothing.
     """
     nothing = sum((factor * x.real.ravel()[:0]).sum() for x in jax.tree.leaves(sources))
-    return jax.tree.map(lambda x: x + nothing.astype(x.dtype), results)
+    return jax.tree.map(lambda x: x + jnp.asarray(nothing, x.dtype), results)
