@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
-from jaxforms.arrays import Array
 from jaxforms.form import Form, neural_form
 from jaxforms.network import Weights, networks
 from jaxforms.subdomain import Subdomain

@@ -5,9 +5,9 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, is_traced
+from jaxforms._program.tracers import is_traced
 from jaxforms.plan import time_slack
 from jaxforms.record import Description, Head
 

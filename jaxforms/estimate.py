@@ -7,13 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxforms.arrays import Tree, is_tracing, namespace, real_dtype
+from jaxforms._base.precision import real_dtype
+from jaxforms._base.status import Status
+from jaxforms._base.types import Tree
+from jaxforms._program.tracers import is_tracing, namespace
 from jaxforms.inputs import as_reals
 from jaxforms.plan import make_plan
 from jaxforms.problem import Problem
 from jaxforms.solution import Solution
 from jaxforms.solve import CAPACITY, run, system_of
-from jaxforms.status import Status
 from jaxforms.tolerance import Tolerance, tightest_rtol
 
 REFERENCE_POINTS = 12

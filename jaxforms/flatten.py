@@ -9,13 +9,16 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxforms.arrays import Array, Tree, namespace, real_dtype
+from jaxforms._base.precision import real_dtype
+from jaxforms._base.types import Tree
+from jaxforms._program.capture import Captured, capture
+from jaxforms._program.tracers import namespace
 from jaxforms.events import Event
 from jaxforms.inputs import as_array, is_numeric, like_state
 from jaxforms.packing import Packing
 from jaxforms.system import EventKind, Functions, Signature
-from jaxforms.tracing import Traced, trace
 
 Function = Callable[..., Any]
 
@@ -137,11 +140,11 @@ class _Tracer:
     def all(self) -> tuple[Functions, Signature]:
         source, t, u, numbers = self.source, self.t, self.u, self.numbers
         functions = Functions(
-            trace(self.slope, t, u, numbers)
+            capture(self.slope, t, u, numbers)
             if source.explicit
-            else trace(self.residual, t, u, u, numbers),
-            trace(self.invariants, u, numbers) if source.invariants else None,
-            trace(self.events, t, u, numbers) if source.events else None,
+            else capture(self.residual, t, u, u, numbers),
+            capture(self.invariants, u, numbers) if source.invariants else None,
+            capture(self.events, t, u, numbers) if source.events else None,
             tuple(self.reset(event.reset) if event.reset else None for event in source.events),
             tuple(map(self.reset, source.jump_resets)),
         )
@@ -214,12 +217,12 @@ class _Tracer:
             values.append(value.reshape(()).astype(real_dtype()))
         return jnp.stack(values)
 
-    def reset(self, function: Function) -> Traced:
+    def reset(self, function: Function) -> Captured:
         def flat(t: Array, u: Array, numbers: list[Array]) -> Array:
             result = self.call(function, "reset", (t, *self.state(u)), numbers)
             return self.pack(like_state(result, self.packing.unpack(u), "the result of reset"))
 
-        return trace(flat, self.t, self.u, self.numbers)
+        return capture(flat, self.t, self.u, self.numbers)
 
 
 def _real_rows(result: Tree, name: str) -> Array:
@@ -227,7 +230,7 @@ def _real_rows(result: Tree, name: str) -> Array:
     return jnp.asarray(Packing.of(arrays).pack(arrays))
 
 
-def _require_forward_mode(equation: Traced, *leading: Any, numbers: list[Array]) -> None:
+def _require_forward_mode(equation: Captured, *leading: Any, numbers: list[Array]) -> None:
     if any(
         step.primitive.name.endswith(("custom_vjp_call", "_callback"))
         for step in equation.program.steps

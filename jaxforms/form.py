@@ -8,8 +8,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxforms.arrays import Array, namespace, real_dtype, total
+from jaxforms._base.precision import real_dtype
+from jaxforms._program.kernels import short_sum
+from jaxforms._program.tracers import namespace
 from jaxforms.inputs import as_choice, as_count
 from jaxforms.network import Weights, frozen_networks, networks, split_weights
 
@@ -136,7 +139,7 @@ class Ansatz:
         nu, eta, rho, gamma = (w.astype(real_dtype())[..., None] for w in self.basis)
         basis = Weights(nu[..., None], eta[..., None], rho, gamma)
         B, dB = neural_form(self.form, basis, 0.0, 1.0, 0.0, s, frozen_networks)
-        return u0 + h[:, None] * total(B.T[:, None], 2, data), total(dB.T[:, None], 2, data)
+        return u0 + h[:, None] * short_sum(B.T[:, None], 2, data), short_sum(dB.T[:, None], 2, data)
 
     def weights(self, data: Array) -> Weights:
         """The weights of all subdomains, in the shapes of `Solution.weights`."""

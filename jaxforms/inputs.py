@@ -7,8 +7,11 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
-from jaxforms.arrays import Array, Tree, is_traced, namespace, real_dtype
+from jaxforms._base.precision import real_dtype
+from jaxforms._base.types import Tree
+from jaxforms._program.tracers import is_traced, namespace
 
 
 def is_numeric(value: Any) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jaxforms import dpnn
-from jaxforms.archive import Archive, PathLike, read
+from jaxforms._base.archive import Archive, PathLike, read
 from jaxforms.solution import Solution
 from jaxforms.storage import description_from_json, record_from_arrays
 from jaxforms.sweeps.result import Sweep

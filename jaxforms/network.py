@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, is_traced, total
+from jaxforms._program.kernels import short_sum
+from jaxforms._program.tracers import is_traced
 from jaxforms.inputs import as_count, as_real
 
 
@@ -28,14 +29,14 @@ class Weights(NamedTuple):
 def networks(weights: Weights, x: Array) -> Array:
     """N_k(x), shape (m, ...). `x` broadcasts against the trailing axes of the weights."""
     nu, eta, rho, gamma = weights
-    return total(jax.nn.sigmoid(nu * x + eta), 1, rho) + gamma
+    return short_sum(jax.nn.sigmoid(nu * x + eta), 1, rho) + gamma
 
 
 def frozen_networks(weights: Weights, x: Array) -> Array:
     """`networks`, where all neurons have the same modest `nu`, and so share one exponential."""
     nu, eta, rho, gamma = weights
     sigma = lax.optimization_barrier(1 / (1 + np.exp(-eta) * jnp.exp(-nu[:1, :1] * x)))
-    return total(sigma, 1, rho) + gamma
+    return short_sum(sigma, 1, rho) + gamma
 
 
 @jax.custom_jvp
@@ -63,8 +64,8 @@ def _forward(weights: Weights, x: Array) -> tuple[tuple[Array, Array], Any]:
     nu, eta, rho, gamma = weights
     # The barriers keep XLA from computing a shared array again for each of its users.
     sigma = lax.optimization_barrier(jax.nn.sigmoid(nu * x + eta))
-    value = total(rho * sigma, 1) + gamma
-    slope = total(rho * nu * sigma * (1 - sigma), 1)
+    value = short_sum(rho * sigma, 1) + gamma
+    slope = short_sum(rho * nu * sigma * (1 - sigma), 1)
     return (value, slope), (weights, x, sigma)
 
 
@@ -75,7 +76,7 @@ def _backward(saved: Any, cotangents: tuple[Array, Array]) -> tuple[Weights, Non
     by_z = bell * (by_value + by_slope * nu * (1 - 2 * sigma))
 
     def over_points(terms: Array) -> Array:
-        return total(terms, 2)[:, :, None]
+        return short_sum(terms, 2)[:, :, None]
 
     by_rho_nu = over_points(by_slope * bell)
     return Weights(

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+from jax import Array
 
-from jaxforms.arrays import Array, Tree, namespace
+from jaxforms._base.status import Status
+from jaxforms._base.types import Tree
+from jaxforms._program.tracers import namespace
 from jaxforms.record import Description, Head
-from jaxforms.status import Status
 
 
 class Outcome:

@@ -8,8 +8,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxforms.arrays import Array, Tree, namespace, real_dtype
+from jaxforms._base.precision import real_dtype
+from jaxforms._base.types import Tree
+from jaxforms._program.tracers import namespace
 
 
 @dataclass(frozen=True)

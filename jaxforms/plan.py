@@ -5,8 +5,10 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
-from jaxforms.arrays import Array, is_traced, namespace, real_dtype
+from jaxforms._base.precision import real_dtype
+from jaxforms._program.tracers import is_traced, namespace
 from jaxforms.form import Form
 from jaxforms.inputs import as_count, as_real, as_reals, like_state
 from jaxforms.system import System

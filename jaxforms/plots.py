@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxforms.arrays import Tree
+from jaxforms._base.types import Tree
 
 MOST_LABELS = 10
 MOST_SAMPLES = 200_000

@@ -6,8 +6,10 @@ from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
+from jax import Array
 
-from jaxforms.arrays import Array, Tree, is_traced
+from jaxforms._base.types import Tree
+from jaxforms._program.tracers import is_traced
 from jaxforms.events import Event, Jump, require_function
 from jaxforms.flatten import Frame, Source, flatten, split_args
 from jaxforms.inputs import (

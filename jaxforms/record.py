@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
-from jaxforms.arrays import Array, real_dtype
+from jaxforms._base.precision import real_dtype
+from jaxforms._base.status import Status
 from jaxforms.form import Ansatz
 from jaxforms.packing import Packing
-from jaxforms.status import Status
 from jaxforms.system import Signature
 
 

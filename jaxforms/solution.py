@@ -7,16 +7,18 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxforms import curve, plots, summary
-from jaxforms.archive import PathLike, write
-from jaxforms.arrays import Array, Tree, is_traced, namespace
+from jaxforms._base.archive import PathLike, write
+from jaxforms._base.status import Status
+from jaxforms._base.types import Tree
+from jaxforms._program.tracers import is_traced, namespace
 from jaxforms.inputs import as_reals
 from jaxforms.network import Weights
 from jaxforms.outcome import Outcome
 from jaxforms.plan import require_within
 from jaxforms.record import Description, Head, Record, Row
-from jaxforms.status import Status
 from jaxforms.storage import description_to_json, record_to_arrays
 from jaxforms.trainers.descent import history_stride
 

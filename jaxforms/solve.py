@@ -5,16 +5,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxforms.arrays import is_traced, is_tracing
+from jaxforms._base.progress import progress_bar
+from jaxforms._base.status import SolveError, StartError, Status
+from jaxforms._program.tracers import is_traced, is_tracing
 from jaxforms.inputs import as_choice, as_count, refuse_unknown
 from jaxforms.march.chunks import march_in_chunks
 from jaxforms.march.job import Job, Room
 from jaxforms.march.traced import march_traced
 from jaxforms.plan import Plan, make_plan
 from jaxforms.problem import Problem
-from jaxforms.progress import progress_bar
 from jaxforms.solution import Solution
-from jaxforms.status import SolveError, StartError, Status
 from jaxforms.system import System
 
 BUDGET = 1_000_000  # subdomains

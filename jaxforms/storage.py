@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxforms.arrays import Tree
+from jaxforms._base.types import Tree
 from jaxforms.form import Ansatz, Form
 from jaxforms.network import Weights
 from jaxforms.packing import Packing

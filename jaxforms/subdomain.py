@@ -3,9 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
-
-from jaxforms.arrays import Array
+from jax import Array, lax
 
 
 class Clock(NamedTuple):

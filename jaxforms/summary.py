@@ -7,9 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxforms.arrays import Tree, is_traced
+from jaxforms._base.status import Status
+from jaxforms._base.types import Tree
+from jaxforms._program.tracers import is_traced
 from jaxforms.record import Description
-from jaxforms.status import Status
 
 UNCHECKED = "none: a fixed partition promises no tolerance (see estimate_error)"
 

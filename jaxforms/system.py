@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
-from jaxforms.arrays import Array
+from jaxforms._program.capture import Captured
+from jaxforms._program.pointwise import at_points
 from jaxforms.packing import Packing
-from jaxforms.pointwise import at_points
-from jaxforms.tracing import Traced
 
 
 class EventKind(NamedTuple):
@@ -29,11 +29,11 @@ class Signature(NamedTuple):
 class Functions(NamedTuple):
     """The user's functions on flat states. Each also takes the list of numeric args."""
 
-    equation: Traced  # f(t, u) if explicit, else G(t, u, du)
-    invariants: Traced | None
-    events: Traced | None  # the values of all event functions
-    event_resets: tuple[Traced | None, ...]
-    jump_resets: tuple[Traced, ...]
+    equation: Captured  # f(t, u) if explicit, else G(t, u, du)
+    invariants: Captured | None
+    events: Captured | None  # the values of all event functions
+    event_resets: tuple[Captured | None, ...]
+    jump_resets: tuple[Captured, ...]
 
 
 @jax.tree_util.register_dataclass
@@ -127,7 +127,9 @@ class System:
             return jnp.zeros(0)
         return self.functions.events(t, u[: self.size], self.args)
 
-    def reset(self, resets: tuple[Traced | None, ...], chosen: Array, t: Array, u: Array) -> Array:
+    def reset(
+        self, resets: tuple[Captured | None, ...], chosen: Array, t: Array, u: Array
+    ) -> Array:
         """The state after each of the `chosen` resets has acted, in order."""
         state = u[: self.size]
         for k, reset in enumerate(resets):

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxforms.arrays import Array, epsilon, real_dtype, tiny
+from jaxforms._base.precision import epsilon, real_dtype, tiny
 
 
 def tightest_rtol() -> float:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..archive import Archive
-from ..progress import progress_bar
+from .._base.archive import Archive
+from .._base.progress import progress_bar
 from . import storage
 from .evolution import Evolution
 from .features import root_mean_square

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from ..archive import PathLike
+from .._base.archive import PathLike
 from . import formula, plots, storage
 from .neuron import Array, Law
 from .schema import Schema

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..archive import Archive, PathLike, write
+from .._base.archive import Archive, PathLike, write
 from .features import Feature, Features
 from .neuron import Law, Wiring
 from .schema import Input, Output, Schema

@@ -12,15 +12,18 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.sharding import AxisType, Mesh, PartitionSpec
 
-from jaxforms.arrays import Array, real_dtype
-from jaxforms.batching import as_one_kernel, over_members, select
+from jaxforms._base.precision import real_dtype
+from jaxforms._base.status import RUNNING, Status
+from jaxforms._base.trees import select
+from jaxforms._program.kernels import as_one_kernel
+from jaxforms._program.members import over_members
 from jaxforms.march.job import Job, Room, find_stops
 from jaxforms.march.loops import head_of, march, record_of
 from jaxforms.march.state import State, empty_book, initial_state
 from jaxforms.record import Head, Record, interleave
-from jaxforms.status import RUNNING, Status
 
 CHUNK_SECONDS = 0.15
 BEGIN, RESUME, SKIP = range(3)  # what a chunk does with a member

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, epsilon, scatter_of
-from jaxforms.rounding import rounding_noise
-from jaxforms.status import RUNNING, Status
+from jaxforms._base.generic import generic_numbers
+from jaxforms._base.precision import epsilon
+from jaxforms._base.status import RUNNING, Status
+from jaxforms._program.rounding import rounding_noise
 from jaxforms.system import System
 
 
@@ -30,7 +31,7 @@ def null_projector(matrix: Array, magnitude: Array) -> tuple[Array, Array]:
 
 def _generic(x: Array, seed: int, share: float, unit: Array) -> Array:
     """A point near `x` at which nothing vanishes by coincidence."""
-    return x + share * jnp.abs(scatter_of(x.shape, seed)) * jnp.where(x == 0, unit, x)
+    return x + share * jnp.abs(generic_numbers(x.shape, seed)) * jnp.where(x == 0, unit, x)
 
 
 def _generic_slope(u: Array, du: Array, span: Array) -> Array:

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import Array
 
-from jaxforms.arrays import Array, epsilon, tiny
+from jaxforms._base.precision import epsilon, tiny
 from jaxforms.tolerance import Tolerance
 from jaxforms.trainers.base import Trial
 

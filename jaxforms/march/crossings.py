@@ -10,9 +10,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, epsilon, real_dtype, scatter_of
+from jaxforms._base.generic import generic_numbers
+from jaxforms._base.precision import epsilon, real_dtype
 from jaxforms.packing import Packing
 from jaxforms.record import Crossing
 from jaxforms.subdomain import Subdomain
@@ -66,7 +67,9 @@ def search(
         [kind.terminal or reset is not None for kind, reset in zip(kinds, resets, strict=True)]
     )
     # Uneven, so that no period of an event function can look like a constant.
-    fractions = np.cumsum(np.append(0, np.abs(scatter_of((INTERVALS,), 5))), dtype=real_dtype())
+    fractions = np.cumsum(
+        np.append(0, np.abs(generic_numbers((INTERVALS,), 5))), dtype=real_dtype()
+    )
     fractions /= fractions[-1]
     finest = 50 * epsilon()
 

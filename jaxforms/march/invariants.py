@@ -2,9 +2,10 @@
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, epsilon, total
+from jaxforms._base.precision import epsilon
+from jaxforms._program.kernels import short_sum
 from jaxforms.system import System
 
 
@@ -16,7 +17,7 @@ def project(system: System, u: Array, targets: Array, scale: Array) -> tuple[Arr
     state, scale = u[: system.size], scale[: system.size]
     gradients = jax.jacrev(system.invariants)(state)
     gradients = jnp.where(jnp.isfinite(gradients), gradients, 0)
-    rounding = epsilon() * (jnp.abs(targets) + total(jnp.abs(gradients * state), 1))
+    rounding = epsilon() * (jnp.abs(targets) + short_sum(jnp.abs(gradients * state), 1))
     normals = gradients * scale
     lengths = jnp.abs(normals).max(1)
     weights = jnp.where(lengths > 0, 1 / lengths, 0)
@@ -52,5 +53,5 @@ def project(system: System, u: Array, targets: Array, scale: Array) -> tuple[Arr
     _, state, _ = lax.while_loop(
         lambda c: (c[0] < 8) & jnp.any(c[2] != 0), correct, (0, state, first)
     )
-    drift = jnp.max(jnp.abs(first) / jnp.maximum(total(jnp.abs(normals), 1), 1))
+    drift = jnp.max(jnp.abs(first) / jnp.maximum(short_sum(jnp.abs(normals), 1), 1))
     return jnp.concatenate([state, u[system.size :]]), drift

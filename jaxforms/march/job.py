@@ -7,9 +7,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxforms.arrays import Array, epsilon, tiny
-from jaxforms.batching import runs_in_turn
+from jaxforms._base.precision import epsilon, tiny
+from jaxforms._program.members import runs_in_turn
 from jaxforms.plan import Plan, time_slack
 from jaxforms.record import Description
 from jaxforms.subdomain import Clock

@@ -4,11 +4,11 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
 from jaxforms import curve
-from jaxforms.arrays import Array
-from jaxforms.batching import largest, when
+from jaxforms._base.status import RUNNING, Status
+from jaxforms._program.members import largest, when
 from jaxforms.march.job import Job, Room, Stops
 from jaxforms.march.state import (
     Book,
@@ -21,7 +21,6 @@ from jaxforms.march.state import (
 )
 from jaxforms.march.step import advance, next_output
 from jaxforms.record import Head, Record
-from jaxforms.status import RUNNING, Status
 
 Carry = tuple[State, Book]
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, scatter_of
+from jaxforms._base.generic import generic_numbers
+from jaxforms._program.opaque import Tangents
 from jaxforms.march.job import Job, Stops
-from jaxforms.march.opaque import Tangents
 from jaxforms.march.replay import Given
 from jaxforms.system import System
 
@@ -30,7 +30,7 @@ def with_probe(given: Given, tangents: Tangents) -> Job:
     sizes = _sizes(*lax.stop_gradient((replace(system, probes=()), given[1], varied)))
     seed = 100 * (len(system.probes) + 1)
     direction = {
-        i: (scatter_of(x.shape, seed + i) * x).astype(own[i].dtype) for i, x in sizes.items()
+        i: (generic_numbers(x.shape, seed + i) * x).astype(own[i].dtype) for i, x in sizes.items()
     }
     moved = varies.u0 or varies.t0 or system.restarts
     system = replace(system, probes=(*system.probes, direction))
@@ -42,7 +42,7 @@ def _sizes(system: System, stops: Stops, varied: Tangents) -> Tangents:
     if not varied:
         return {}
     scale = jnp.where(system.u0 == 0, 1, jnp.abs(system.u0))
-    shift, mix = scale * scatter_of(scale.shape, 6), scatter_of(scale.shape, 7)
+    shift, mix = scale * generic_numbers(scale.shape, 6), generic_numbers(scale.shape, 7)
     u, du = system.u0 + 0.1 * jnp.abs(shift), shift / jnp.where(stops.span > 0, stops.span, 1)
 
     def effects(t: Array) -> Tangents:

@@ -10,9 +10,10 @@ from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, epsilon, product
+from jaxforms._base.precision import epsilon
+from jaxforms._program.kernels import small_product
 from jaxforms.march.consistency import algebraic_projector
 from jaxforms.march.job import Job, Stops
 from jaxforms.march.state import Tape
@@ -45,7 +46,7 @@ def stages(given: Given, x: Unknowns, tape: Tape) -> list[Stage]:
         return Subdomain(stops.clock(stop), x["start"], x["length"], x["u0"], *[None] * 5)
 
     def slopes(data: Array) -> Array:
-        return product(data, scheme.from_legendre)
+        return small_product(data, scheme.from_legendre)
 
     def edges(given: Given, before: Before, x: Unknowns) -> Unknowns:
         target = jnp.where(tape.aimed > 0, given[1].elapsed[stop], 0)
@@ -77,7 +78,7 @@ def stages(given: Given, x: Unknowns, tape: Tape) -> list[Stage]:
             if explicit
             else jnp.where(is_empty, b["data"], solve(jnp.where(is_empty, 0, b["data"])))
         )
-        return {"data": product(change, scheme.to_legendre)}
+        return {"data": small_product(change, scheme.to_legendre)}
 
     def state_at_end(stops: Stops, x: Unknowns) -> Array:
         sub = subdomain(stops, x)

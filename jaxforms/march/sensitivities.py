@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, Tree
-from jaxforms.batching import largest, select
-from jaxforms.march.opaque import Tangents
+from jaxforms._base.trees import select
+from jaxforms._base.types import Tree
+from jaxforms._program.members import largest
+from jaxforms._program.opaque import Tangents
 from jaxforms.march.replay import Before, Given, Unknowns, stages
 from jaxforms.march.state import Tape, tape_packing
 from jaxforms.record import Row

@@ -5,14 +5,17 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxforms.arrays import Array, Tree, epsilon, real_dtype, scatter_of
+from jaxforms._base.generic import generic_numbers
+from jaxforms._base.precision import epsilon, real_dtype
+from jaxforms._base.status import RUNNING, Status
+from jaxforms._base.types import Tree
 from jaxforms.march.consistency import make_consistent
 from jaxforms.march.controller import Control, first_length
 from jaxforms.march.crossings import Watch
 from jaxforms.march.job import Job, Room, Stops
 from jaxforms.packing import Packing
-from jaxforms.status import RUNNING, Status
 from jaxforms.tolerance import Tolerance
 
 PAGE_FLOATS = 2**13
@@ -150,7 +153,7 @@ def restart(job: Job, stops: Stops, state: State) -> State:
     if job.kicked:
         # A moved start, break or event disturbs the sensitivity in a direction not known here.
         size = jnp.tile(jnp.abs(u[:n]), system.copies) + jnp.abs(u)
-        kick = scatter_of(u.shape, 4) * (np.arange(len(u)) >= n)
+        kick = generic_numbers(u.shape, 4) * (np.arange(len(u)) >= n)
         u += kick * jnp.where(
             size > 0, jnp.tile(jnp.maximum(jnp.abs(u[:n]), state.peak[:n]), system.copies), 1
         )

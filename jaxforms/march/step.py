@@ -4,16 +4,17 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, epsilon
-from jaxforms.batching import select, when
+from jaxforms._base.precision import epsilon
+from jaxforms._base.status import RUNNING, Status
+from jaxforms._base.trees import select
+from jaxforms._program.members import when
 from jaxforms.march import controller, crossings
 from jaxforms.march.invariants import project
 from jaxforms.march.job import BREAKPOINT, END, JUMP, Job, Stops
 from jaxforms.march.state import Book, Counts, State, Tape, restart, tape_packing, tolerance_of
 from jaxforms.record import Row
-from jaxforms.status import RUNNING, Status
 from jaxforms.subdomain import Subdomain
 from jaxforms.system import System
 from jaxforms.trainers.base import Trial

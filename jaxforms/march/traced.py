@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, Tree, real_dtype
+from jaxforms._base.precision import real_dtype
+from jaxforms._base.types import Tree
+from jaxforms._program.opaque import Tangents, opaque
 from jaxforms.curve import form_at
 from jaxforms.march.job import Job, Room, find_stops
 from jaxforms.march.loops import march_at_once, record_of
-from jaxforms.march.opaque import Tangents, opaque
 from jaxforms.march.probe import with_probe
 from jaxforms.march.replay import Given, arrival
 from jaxforms.march.sensitivities import Chain, chain_tangent

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxforms.arrays import Tree
+from jaxforms._base.types import Tree
 from jaxforms.inputs import is_numeric, is_typed_array, refuse_unknown
 
 PROBLEM_NAMES = "u0", "du0", "args", "t_span", "breakpoints", "jumps"

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxforms.arrays import Tree
+from jaxforms._base.types import Tree
 from jaxforms.flatten import split_args
 from jaxforms.plan import Plan
 from jaxforms.problem import Problem

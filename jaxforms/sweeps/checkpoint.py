@@ -8,7 +8,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from jaxforms import archive
+from jaxforms._base import archive
 from jaxforms.sweeps.groups import Group
 from jaxforms.sweeps.hosts import Block
 

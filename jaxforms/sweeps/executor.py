@@ -15,8 +15,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxforms._base.progress import progress_bar
 from jaxforms.march.chunks import Layout, Runner, block_runner
-from jaxforms.progress import progress_bar
 from jaxforms.sweeps.checkpoint import Checkpoint
 from jaxforms.sweeps.groups import Group
 from jaxforms.sweeps.hosts import Block, exchanged

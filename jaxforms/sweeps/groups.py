@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxforms.arrays import Tree
+from jaxforms._base.types import Tree
 from jaxforms.form import Form
 from jaxforms.march.job import Job
 from jaxforms.network import Uniform

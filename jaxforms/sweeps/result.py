@@ -5,10 +5,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax import Array
 
 from jaxforms import summary
-from jaxforms.archive import Archive, PathLike, write
-from jaxforms.arrays import Array, Tree, is_traced
+from jaxforms._base.archive import Archive, PathLike, write
+from jaxforms._base.types import Tree
+from jaxforms._program.tracers import is_traced
 from jaxforms.inputs import as_reals, refuse_unknown
 from jaxforms.outcome import Outcome
 from jaxforms.plan import require_within

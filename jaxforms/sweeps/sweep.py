@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxforms.archive import PathLike
-from jaxforms.arrays import is_tracing
+from jaxforms._base.archive import PathLike
+from jaxforms._base.status import SolveError
+from jaxforms._program.tracers import is_tracing
 from jaxforms.inputs import as_choice, refuse_unknown
 from jaxforms.plan import require_within
 from jaxforms.problem import Problem
 from jaxforms.solve import OPTIONS, system_of
-from jaxforms.status import SolveError
 from jaxforms.sweeps.axes import read_axes
 from jaxforms.sweeps.checkpoint import Checkpoint
 from jaxforms.sweeps.executor import execute

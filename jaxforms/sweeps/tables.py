@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxforms.arrays import Tree
+from jaxforms._base.types import Tree
 from jaxforms.inputs import as_count, as_reals, is_numeric, require_finite
 from jaxforms.march.job import Job
 from jaxforms.network import Constant, Start, Uniform

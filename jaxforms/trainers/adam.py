@@ -7,10 +7,10 @@ import jax
 import numpy as np
 import optax
 
-from jaxforms.arrays import real_dtype
+from jaxforms._base.precision import real_dtype
+from jaxforms._program.capture import capture
 from jaxforms.inputs import as_choice, as_count, as_real
 from jaxforms.network import Constant, Weights
-from jaxforms.tracing import trace
 from jaxforms.trainers.all_weights import Fit
 from jaxforms.trainers.base import Request
 from jaxforms.trainers.descent import Descent
@@ -84,7 +84,7 @@ class Adam(_Epochs):
     def _optimizer(self, fit: Fit, states: int) -> Optimizer:
         rate = self.learning_rate
         return AdamOptimizer(
-            trace(rate, np.int32(0)) if callable(rate) else as_real(rate, "learning_rate")
+            capture(rate, np.int32(0)) if callable(rate) else as_real(rate, "learning_rate")
         )
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxforms.arrays import Array, real_dtype
+from jaxforms._base.precision import real_dtype
 from jaxforms.cost import cost, point_residuals, residual_vector
 from jaxforms.form import Ansatz, Form
 from jaxforms.network import Constant, Start, Uniform, Weights, stack_weights

@@ -2,7 +2,9 @@
 
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
-from jaxforms.arrays import Array, Tree
+from jax import Array
+
+from jaxforms._base.types import Tree
 from jaxforms.form import Ansatz, Form
 from jaxforms.subdomain import Subdomain
 from jaxforms.system import System

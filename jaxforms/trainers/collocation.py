@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, epsilon, product, total
+from jaxforms._base.precision import epsilon
+from jaxforms._program.kernels import short_sum, small_product
 from jaxforms.subdomain import Subdomain
 from jaxforms.system import System
 from jaxforms.trainers.linear import factorise
@@ -18,7 +19,7 @@ Map = Callable[[Array], Array]
 
 def values(scheme: Scheme, sub: Subdomain, K: Array) -> Array:
     """The form at the points, shape (states, points)."""
-    return sub.u0[:, None] + sub.h * product(K, scheme.to_values)
+    return sub.u0[:, None] + sub.h * small_product(K, scheme.to_values)
 
 
 def residual(scheme: Scheme, system: System, sub: Subdomain, K: Array) -> Array:
@@ -50,7 +51,7 @@ def with_jacobian(
     solve = factorise(M, hJ, scheme.eigenvalues, size)
 
     def correct(R: Array) -> Array:
-        return product(solve(product(R, scheme.to_modes)), scheme.from_modes)
+        return small_product(solve(small_product(R, scheme.to_modes)), scheme.from_modes)
 
     def error(r: Array) -> Array:
         # (M + h lambda J)^-1 r is the slope's error where the problem is not stiff, and
@@ -61,7 +62,7 @@ def with_jacobian(
         return sub.length * _gain(scheme) * jnp.concatenate(moduli, 1)
 
     # Products J_ij J_ji do not depend on the units of the components.
-    return Linearisation(correct, error, jnp.sqrt(total(jnp.abs(hJ * hJ.T), 1).max()))
+    return Linearisation(correct, error, jnp.sqrt(short_sum(jnp.abs(hJ * hJ.T), 1).max()))
 
 
 def _gain(scheme: Scheme) -> float:
@@ -98,7 +99,7 @@ def iterate(
 
     def improve(it: Iteration) -> Iteration:
         K, U, R = step(it.K, it.U)
-        change = jnp.sum(total(jnp.abs(U - it.U), 1) / (U.shape[1] * negligible(U)))
+        change = jnp.sum(short_sum(jnp.abs(U - it.U), 1) / (U.shape[1] * negligible(U)))
         contraction = jnp.where(it.count == 0, 1, change / it.change)
         return Iteration(K, U, R, change, contraction, it.count + 1)
 

@@ -12,18 +12,18 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jax import lax
+from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxforms.arrays import Array, Tree
-from jaxforms.batching import largest
+from jaxforms._base.types import Tree
+from jaxforms._program.hoisting import hoisted
+from jaxforms._program.members import largest
 from jaxforms.cost import cost, point_residuals, residual_vector
 from jaxforms.form import Ansatz
 from jaxforms.network import Weights, trained_networks
 from jaxforms.subdomain import Subdomain
 from jaxforms.system import System
 from jaxforms.tolerance import Tolerance
-from jaxforms.tracing import hoisted
 from jaxforms.trainers.all_weights import Fit
 from jaxforms.trainers.base import Trial
 from jaxforms.trainers.optimizers import Optimizer

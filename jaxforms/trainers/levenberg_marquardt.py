@@ -5,10 +5,10 @@ from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 from jax.scipy.linalg import cho_factor, cho_solve
 
-from jaxforms.arrays import Array, epsilon
+from jaxforms._base.precision import epsilon
 from jaxforms.form import Ansatz
 from jaxforms.network import Uniform, split_weights, stack_weights
 from jaxforms.subdomain import Subdomain

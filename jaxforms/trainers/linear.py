@@ -10,9 +10,10 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, epsilon, total
+from jaxforms._base.precision import epsilon
+from jaxforms._program.kernels import short_sum
 
 # Up to here elimination inside the compiled loop beats a call to LAPACK.
 INLINE_STATES = 15
@@ -28,7 +29,7 @@ def factorise(M: Array, hJ: Array, eigenvalues: np.ndarray, size: Array) -> Solv
     """
     n, lanes = len(M), len(eigenvalues)
     size = jnp.clip(size[:n] / size[:n].max(), epsilon() ** 3, 1)
-    weight = 1 / total((jnp.abs(M) + 0.1 * jnp.abs(hJ)) * size, 1)
+    weight = 1 / short_sum((jnp.abs(M) + 0.1 * jnp.abs(hJ)) * size, 1)
     M, hJ = weight[:, None] * M, weight[:, None] * hJ
     solve = (_inline if n <= INLINE_STATES else _lapack)(M, hJ, eigenvalues)
     return lambda z: solve(weight[:, None] * z.reshape(-1, n, 2 * lanes)).reshape(z.shape)
@@ -56,7 +57,9 @@ def _inline(M: Array, hJ: Array, eigenvalues: np.ndarray) -> Solve:
 
     def solve(z: Array) -> Array:
         a, b = z[:, None, :lanes], z[:, None, lanes:]
-        return jnp.concatenate([total(real * a - imag * b, 0), total(imag * a + real * b, 0)], -1)
+        return jnp.concatenate(
+            [short_sum(real * a - imag * b, 0), short_sum(imag * a + real * b, 0)], -1
+        )
 
     return lambda z: jnp.stack([solve(copy) for copy in z])
 

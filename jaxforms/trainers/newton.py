@@ -7,16 +7,17 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, epsilon, product, real_dtype
-from jaxforms.batching import when
+from jaxforms._base.precision import epsilon, real_dtype
+from jaxforms._program.hoisting import hoisted
+from jaxforms._program.kernels import small_product
+from jaxforms._program.members import when
+from jaxforms._program.rounding import rounding_noise
 from jaxforms.form import Ansatz, Form
-from jaxforms.rounding import rounding_noise
 from jaxforms.subdomain import Subdomain
 from jaxforms.system import System
 from jaxforms.tolerance import Tolerance, magnitude
-from jaxforms.tracing import hoisted
 from jaxforms.trainers import collocation, stiffness
 from jaxforms.trainers.base import Request, Trial
 from jaxforms.trainers.collocation import Iteration, choose
@@ -157,7 +158,7 @@ class NewtonMethod:
         # Newton gets close and no closer where terms that should cancel are rounded differently.
         stalled = stiff & ~converged & (it.contraction >= 1) & (it.change < 100)
         memory = Memory(
-            trend=jnp.where(converged, product(K, scheme.to_powers), 0),
+            trend=jnp.where(converged, small_product(K, scheme.to_powers), 0),
             end=sub.start + sub.length,
             length=sub.length,
             noisy=~converged | (error > 1) | jnp.any(blur > 0.01 * ITERATION_SHARE * scale),
@@ -165,7 +166,7 @@ class NewtonMethod:
             stiffness=mode,
         )
         return memory, Trial(
-            data=product(K, scheme.to_legendre),
+            data=small_product(K, scheme.to_legendre),
             u_end=it.U[:, -1],
             du_end=K[:, -1],
             size=size,
@@ -214,7 +215,7 @@ class NewtonMethod:
         u0 = lax.optimization_barrier(jnp.broadcast_to(sub.u0[:, None], K.shape))
 
         def values(K: Array) -> Array:
-            return u0 + sub.h * product(K, scheme.to_values)
+            return u0 + sub.h * small_product(K, scheme.to_values)
 
         def negligible(U: Array) -> Array:
             return fixed + relative * magnitude(jnp.abs(U[:, -1]) + jnp.abs(U[:, middle]), partner)
@@ -267,12 +268,14 @@ def _predict(scheme: Scheme, sub: Subdomain, memory: Memory) -> Array:
 
 def _between(scheme: Scheme, system: System, sub: Subdomain, K: Array, apply: Any) -> Array:
     """`apply(G, elapsed, u, du)` at the probes."""
-    u = sub.u0[:, None] + sub.h * product(K, scheme.to_probe_values)
+    u = sub.u0[:, None] + sub.h * small_product(K, scheme.to_probe_values)
 
     def G(elapsed: Array, u: Array, du: Array) -> Array:
         return system.G(sub.clock.inside(elapsed), u, du)
 
-    return apply(G, sub.start + scheme.probes * sub.length, u, product(K, scheme.to_probe_slopes))
+    return apply(
+        G, sub.start + scheme.probes * sub.length, u, small_product(K, scheme.to_probe_slopes)
+    )
 
 
 def _noise(scheme: Scheme, system: System, sub: Subdomain, K: Array) -> Array:

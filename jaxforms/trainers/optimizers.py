@@ -8,10 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax import Array
 
-from jaxforms.arrays import Array, Tree, real_dtype
+from jaxforms._base.precision import real_dtype
+from jaxforms._base.types import Tree
+from jaxforms._program.capture import Captured, capture
 from jaxforms.network import Weights
-from jaxforms.tracing import Traced, trace
 
 # each(function)(*arrays) calls function(optimizer, cost_of_weights, *arrays) for every member.
 Each = Callable[[Callable[..., Tree]], Callable[..., Tree]]
@@ -38,7 +40,7 @@ class Optimizer(Protocol):
 class AdamOptimizer:
     """Adam acts on each weight alone, so one call serves all members."""
 
-    rate: Array | Traced
+    rate: Array | Captured
 
     def init(self, weights: Weights) -> Tree:
         state = optax.scale_by_adam().init(weights)
@@ -67,8 +69,8 @@ class OptaxOptimizer:
     made with a stand-in cost, then only tells it from other optimisers.
     """
 
-    traced_init: Traced
-    traced_update: Traced
+    traced_init: Captured
+    traced_update: Captured
     searching: Any = field(metadata={"static": True})
 
     @classmethod
@@ -80,9 +82,9 @@ class OptaxOptimizer:
             searches.append(True)
             return weights.rho.sum()
 
-        init = trace(lambda weights: _portable(optimizer.init(weights)), weights)
+        init = capture(lambda weights: _portable(optimizer.init(weights)), weights)
         state, value = jax.eval_shape(init, weights), np.zeros((), real_dtype())
-        update = trace(
+        update = capture(
             lambda *given: _update(optimizer, cost, *given), value, weights, state, weights
         )
         return cls(init, update, optimizer if searches else None)

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import Array
 
-from jaxforms.arrays import Array
 from jaxforms.subdomain import Subdomain
 from jaxforms.trainers.collocation import Iteration
 

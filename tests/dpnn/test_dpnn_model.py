@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.mathtext import MathTextParser
 
-from jaxforms import archive, dpnn
+from jaxforms import dpnn
+from jaxforms._base import archive
 
 X = np.random.default_rng(0).uniform(1, 10, (24, 2))
 STORED = Path(__file__).with_name("model-v1.npz")

@@ -10,11 +10,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from jaxforms.arrays import Array, Tree
-from jaxforms.batching import as_one_kernel, over_members
+from jaxforms._base.types import Tree
+from jaxforms._program.kernels import as_one_kernel
+from jaxforms._program.members import over_members
 
 Leaves = Sequence[Array]
 Tangents = dict[int, Array]  # by position among the leaves; missing ones are zero

@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, is_traced, total
+from jaxforms._program.kernels import short_sum
+from jaxforms._program.tracers import is_traced
 
 SMALL_PRODUCT = 256  # multiplications
 
@@ -44,7 +45,7 @@ def _matrix_times_vector(a: Array, b: Array, *, dimension_numbers: Any, **_: Any
         return None
     if max(a.size, b.size) > SMALL_PRODUCT:
         return None
-    return total(jnp.moveaxis(a, of_a[0], -1), -1, jnp.moveaxis(b, of_b[0], -1))
+    return short_sum(jnp.moveaxis(a, of_a[0], -1), -1, jnp.moveaxis(b, of_b[0], -1))
 
 
 CHEAPER: dict[str, Any] = {"pow": _power, "dot_general": _matrix_times_vector}

@@ -5,10 +5,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, epsilon, real_dtype
-from jaxforms.tracing import Step, bind, trace
+from jaxforms._base.precision import epsilon, real_dtype
+from jaxforms._program.capture import Step, bind, capture
 
 # Only sums turn a small relative error of their terms into a large one of the result.
 _SUMS = {"add", "add_any", "sub", "reduce_sum", "dot_general", "cumsum"}
@@ -21,7 +21,7 @@ def rounding_noise(function: Callable[..., Array], *args: Array) -> Array:
     error depends on the magnitude of its term alone, as real rounding does, so that a term
     added to one equation and taken from another still cancels.
     """
-    traced = trace(function, *args, lift_scalars=False)
+    traced = capture(function, *args, lift_scalars=False)
 
     def blurred(amount: Array) -> Array:
         def blur(x: Array) -> Array:

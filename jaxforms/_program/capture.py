@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Primitive
 
-from jaxforms.arrays import Array, Tree, real_dtype
-from jaxforms.shortcuts import CHEAPER
+from jaxforms._base.precision import real_dtype
+from jaxforms._base.types import Tree
+from jaxforms._program.shortcuts import CHEAPER
 
 # Derivative rules are new closures in each trace; the function's source line stands for them.
 _RULES = {"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}
@@ -75,7 +77,7 @@ class Program:
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Traced:
+class Captured:
     """A callable pytree: closed-over arrays and literal floats are its leaves."""
 
     consts: tuple[Array, ...]
@@ -105,7 +107,7 @@ def _apply(step: Step, values: dict[Slot, Array], bind: Bind) -> None:
     values.update(zip(step.outputs, results, strict=True))
 
 
-def trace(function: Callable[..., Tree], *examples: Tree, lift_scalars: bool = True) -> Traced:
+def capture(function: Callable[..., Tree], *examples: Tree, lift_scalars: bool = True) -> Captured:
     """Trace `function` now, for arguments shaped like `examples`."""
     closed, shape = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
     steps: list[Step] = []
@@ -144,24 +146,7 @@ def trace(function: Callable[..., Tree], *examples: Tree, lift_scalars: bool = T
     outputs = spell(closed, [("input", i) for i in range(len(closed.in_avals))], lift_scalars)
     program = Program(tuple(steps), tuple(pools["fixed"]), outputs, jax.tree.structure(shape))
     scalars = np.array(pools["scalar"], real_dtype()) if pools["scalar"] else None
-    return Traced(tuple(pools["const"]), scalars, program)
-
-
-def hoisted(function: Callable[..., Tree], *examples: Tree) -> Callable[..., Tree]:
-    """`function`, with all that does not depend on its arguments computed now, once.
-
-    XLA:CPU leaves such work inside a loop, where a forcing term would be evaluated again
-    in every iteration at the same times.
-    """
-    traced = trace(function, *examples, lift_scalars=False)
-    known, later = traced._known(), []
-    for step in traced.program.steps:
-        is_known = all(slot in known for slot in step.inputs)
-        if is_known:
-            _apply(step, known, bind)
-        if not is_known or step.primitive.name == "broadcast_in_dim":  # free where it is used
-            later.append(step)
-    return lambda *args: traced._finish(known, later, args, bind)
+    return Captured(tuple(pools["const"]), scalars, program)
 
 
 def _params_key(params: dict[str, Any]) -> Hashable:

@@ -8,10 +8,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
-from jaxforms.arrays import Array, Tree
-from jaxforms.tracing import Step, Traced, bind
+from jaxforms._base.types import Tree
+from jaxforms._program.capture import Captured, Step, bind
 
 _ELEMENTWISE = {"add", "sub", "mul", "div", "max", "min", "select_n"}
 
@@ -23,7 +23,7 @@ class _AtPoints:
         self.array = array
 
 
-def at_points(traced: Traced, varying: tuple[Array, ...], *shared: Tree) -> Array:
+def at_points(traced: Captured, varying: tuple[Array, ...], *shared: Tree) -> Array:
     """`traced(*varying, *shared)`, where each of `varying` has the points on its last axis."""
     count = varying[0].shape[-1]
 

@@ -8,13 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxforms.arrays import Array, Tree
-
-_MOST_COPIED = 50_000  # floats; past that, copying a loop's result costs more than it saves
+from jaxforms._base.trees import select
+from jaxforms._base.types import Tree
 
 
 @custom_vmap
@@ -28,31 +26,11 @@ def _largest_of_members(_size: int, _batched: Any, x: Array) -> tuple[Array, boo
     return largest(x.max(0)), False
 
 
-def select(condition: Array, chosen: Tree, other: Tree) -> Tree:
-    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), chosen, other)
-
-
 def when(condition: Array, change: Callable[[Tree], Tree], value: Tree) -> Tree:
     """`change(value)` if `condition`, else `value`; free if no member needs it."""
     return lax.cond(
         largest(condition), lambda x: select(condition, change(x), x), lambda x: x, value
     )
-
-
-def as_one_kernel(function: Callable[..., Tree], *args: Tree) -> Tree:
-    """`function(*args)`, inside a loop of one pass.
-
-    XLA:CPU compiles a loop as one kernel where it can. Left outside, the few dozen small
-    operations around a march are scheduled on a thread pool, which takes longer than the march.
-    """
-    jitted = jax.jit(function)  # so that it is traced only once
-    result = jitted.eval_shape(*args)
-    if sum(x.size for x in jax.tree.leaves(result)) > _MOST_COPIED:
-        return jitted(*args)
-    first = lax.optimization_barrier(jnp.bool(True)), jax.tree.map(jnp.zeros_like, result)
-    return lax.while_loop(
-        lambda carry: carry[0], lambda _: (jnp.bool(False), jitted(*args)), first
-    )[1]
 
 
 def runs_in_turn() -> bool:

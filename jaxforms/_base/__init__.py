@@ -1,0 +1,1 @@
+"""What every other folder uses: types, precision, statuses, progress bars and the archive."""
