@@ -1,24 +1,24 @@
 """Initial value problems solved with collocation polynomial neural forms."""
 
 # The first import sets the precision, before any other module makes an array.
-from jaxforms._base import precision  # noqa: F401
+from jaxforms._base import precision as _precision  # noqa: F401
 
 # isort: split
-from jaxforms import dpnn
+from jaxforms import dpnn, forms
 from jaxforms._base.status import SolveError, Status
-from jaxforms.estimate import estimate_error
-from jaxforms.events import Event, Jump
-from jaxforms.form import Form
-from jaxforms.loading import load
-from jaxforms.network import Constant, Uniform
-from jaxforms.problem import ODE, ImplicitODE, SecondOrderODE
-from jaxforms.solution import Solution
-from jaxforms.solve import solve
-from jaxforms.sweeps.result import Sweep
-from jaxforms.sweeps.sweep import sweep
-from jaxforms.trainers.adam import Adam, Optax
-from jaxforms.trainers.levenberg_marquardt import LevenbergMarquardt
-from jaxforms.trainers.newton import Newton
+from jaxforms._base.version import __version__
+from jaxforms._load import load
+from jaxforms._problem.events import Event, Jump
+from jaxforms._problem.kinds import ODE, ImplicitODE, SecondOrderODE
+from jaxforms._solve.estimate import estimate_error
+from jaxforms._solve.solution import Solution
+from jaxforms._solve.solve import solve
+from jaxforms._sweep.result import Sweep
+from jaxforms._sweep.sweep import sweep
+from jaxforms._trainers.newton.trainer import Newton
+from jaxforms._trainers.weights.adam import Adam, Optax
+from jaxforms._trainers.weights.levenberg_marquardt import LevenbergMarquardt
+from jaxforms.forms import Constant, Form, Uniform
 
 __all__ = [
     "ODE",
@@ -37,8 +37,10 @@ __all__ = [
     "Status",
     "Sweep",
     "Uniform",
+    "__version__",
     "dpnn",
     "estimate_error",
+    "forms",
     "load",
     "solve",
     "sweep",

@@ -3,7 +3,9 @@
 import enum
 from typing import Any
 
-RUNNING = -1
+from jaxforms._base.capacity import MOST_DENSE_STATES
+
+RUNNING = -1  # the status of a march that is not over
 
 
 class Status(enum.IntEnum):
@@ -25,9 +27,10 @@ class Status(enum.IntEnum):
     INVALID_INPUT = 13
     TOO_STIFF = 14
 
-    def explain(self, t: float) -> str:
-        """The cause and the remedy, for a solve that stopped at time `t`."""
-        return _EXPLANATIONS[self].format(t=f"t = {t:.10g}")
+
+def explain(status: Status, t: float) -> str:
+    """The cause and the remedy, for a solve that stopped at time `t`."""
+    return _EXPLANATIONS[status].format(t=f"t = {t:.10g}")
 
 
 _REDUCE = "differentiate the constraints until every algebraic variable appears in them"
@@ -78,9 +81,9 @@ _EXPLANATIONS = {
         "Check `invariants` against the equation, or leave it out."
     ),
     Status.TOO_STIFF: (
-        "The problem is stiff at {t}, and has more than the 2,000 states for which a dense "
-        "Jacobian is formed. Without one it would exceed its budget: use fewer states, raise "
-        "max_subdomains, or take a solver for sparse systems."
+        f"The problem is stiff at {{t}}, and has more than the {MOST_DENSE_STATES:,} states for "
+        "which a dense Jacobian is formed. Without one it would exceed its budget: use fewer "
+        "states, raise max_subdomains, or take a solver for sparse systems."
     ),
     Status.INVALID_INPUT: (
         "A traced input is invalid, so the solve did not leave {t}: a time or start that is not "

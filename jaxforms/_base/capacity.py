@@ -1,0 +1,207 @@
+"""Every buffer size, budget and limit of size. `docs/failures.md` lists those that users meet.
+
+Compiled code needs its buffers before it knows how many subdomains a solve will take. The
+functions here choose them from plain numbers, and refuse a job that would not fit.
+"""
+
+import math
+from typing import NamedTuple
+
+# Limits of size. Past each of them the input is refused, or the solve ends with a status.
+MOST_FLOATS = 2**29  # in the buffers of one solve, which is 4 GB
+MOST_FIXED_SUBDOMAINS = 10_000_000
+MOST_DENSE_STATES = 2000  # a larger dense Jacobian takes seconds to factorise, and gigabytes
+MOST_NEURON_POINTS = 50_000_000  # the trainers of all weights store a sigmoid for each
+MOST_GAUSS_NEWTON_WORK = 50_000_000  # in one Jacobian of Levenberg-Marquardt
+MOST_MEMBERS = 100_000_000
+MOST_SWEEP_BYTES = 2**33
+MOST_COUNTED = 2**31 - 1  # compiled code counts in 32 bits
+
+# The budgets of a user who gives none.
+SUBDOMAINS = 1_000_000
+SLOW_SUBDOMAINS = 4096  # for a trainer that takes milliseconds on each
+TRACED_SUBDOMAINS = 4096
+TRACED_EVENTS = 1024
+
+# A subdomain ends after so many crossings. If it went on until the log was full, its end would
+# depend on when the log was last emptied, and so on the clock.
+SUBDOMAIN_CROSSINGS = 64
+
+# The buffers of a chunk are cleared and copied on every call, so they are small, yet take a usual
+# solve in one go.
+_LEAST_CHUNK_ROWS, _MOST_CHUNK_ROWS = 8, 1024
+_MEMBER_FLOATS = 2**15
+_BLOCK_FLOATS = 2**20
+_BLOCK_OUTPUT_FLOATS = 2**22  # more with output times, since each chunk evaluates all of them
+_CHUNK_CROSSINGS, _BLOCK_CROSSINGS = 192, 16
+
+# XLA:CPU does not compile a loop as one kernel if its buffers come to a megabyte, which makes it
+# several times slower. A loop over larger buffers works on one page of rows at a time.
+_PAGE_FLOATS = 2**13
+_LEAST_PAGE_ROWS = 16
+_MOST_UNPAGED_FLOATS = 4 * _PAGE_FLOATS
+
+# A known solution is evaluated in blocks of a few sizes: little memory, and few compilations.
+_DENSE_FLOATS = 2**19
+_DENSE_TIMES = 16, 256
+SWEEP_VALUES = 2**18  # the times of all members that are looked up at once
+
+# The blocks of a sweep.
+_CPU_BYTES, _ACCELERATOR_BYTES = 2**26, 2**31  # of working memory on each device
+_VECTOR_MEMBERS = 32  # fill a CPU's vector registers and still fit its cache
+_CHUNK_TRIALS = 2048  # of a small problem, which every member of a block may take at once
+_WORKING_ROWS = 32  # that a member is taken to hold
+_WORKING_MATRICES = 20  # that a member holds at once, when members run in lockstep
+_LEAST_BLOCK = 16
+
+
+class Demand(NamedTuple):
+    """What a job asks of its buffers. A row holds one subdomain."""
+
+    row_floats: int
+    tape_floats: int  # which differentiation keeps beside each row
+    crossing_floats: int
+    events: int  # event functions
+    stops: int  # edges, breakpoints and jumps that are known in advance, and the end
+    outputs: int | None  # times in `t_eval`; None if every row is kept
+    adaptive: bool
+
+
+class Limits(NamedTuple):
+    """The user's `max_subdomains` and `max_events`; None where they were left out."""
+
+    subdomains: int | None = None
+    events: int | None = None
+
+
+class Capacity(NamedTuple):
+    """The buffers of one compiled march. It pauses or fails when they are full."""
+
+    rows: int
+    crossings: int
+    spare_crossings: int  # which the subdomain that fills the log may still write
+    page: int | None = None  # rows that the loop works on at a time; None for all
+    taped: bool = False  # keep every row, and the tape
+
+
+def subdomain_budget(demand: Demand, limits: Limits, is_slow: bool) -> int:
+    """The most subdomains that a march may take. By default, memory can keep them all."""
+    keepable = MOST_FLOATS // demand.row_floats if demand.outputs is None else MOST_COUNTED
+    if not demand.adaptive and demand.stops > keepable:
+        raise ValueError(
+            f"the weights of {demand.stops:,} subdomains would take more than 4 GB: use at most "
+            f"{keepable:,}, or keep only some values with t_eval"
+        )
+    if limits.subdomains is not None:
+        return limits.subdomains
+    if demand.adaptive and is_slow:
+        return SLOW_SUBDOMAINS + demand.stops
+    return max(min(SUBDOMAINS, keepable), 2 * demand.stops)
+
+
+def event_budget(limits: Limits, is_traced: bool) -> int:
+    """The most events that a march may log."""
+    return limits.events or (TRACED_EVENTS if is_traced else MOST_COUNTED - SUBDOMAIN_CROSSINGS)
+
+
+def for_chunk(demand: Demand, members: int) -> Capacity:
+    """The buffers that Python empties between the chunks of an eager march."""
+    block_row = members * demand.row_floats
+    if demand.outputs is None:
+        rows = min(
+            _MOST_CHUNK_ROWS, _MEMBER_FLOATS // demand.row_floats, _BLOCK_FLOATS // block_row
+        )
+    else:
+        rows = min(demand.outputs + 1, _BLOCK_OUTPUT_FLOATS // block_row)
+    rows = max(rows, _LEAST_CHUNK_ROWS)
+    if not demand.adaptive and not demand.events:
+        rows = min(rows, demand.stops + 1)
+    return Capacity(
+        rows=rows,
+        crossings=_CHUNK_CROSSINGS if members == 1 else _BLOCK_CROSSINGS,
+        spare_crossings=SUBDOMAIN_CROSSINGS + demand.events,
+    )
+
+
+def for_trace(demand: Demand, limits: Limits, taped: bool) -> Capacity:
+    """The buffers of a march under a JAX transformation, which must hold all that it keeps."""
+    crossings = event_budget(limits, is_traced=True)
+    log_floats = crossings * demand.crossing_floats if demand.events else 0
+    if log_floats > MOST_FLOATS:
+        raise ValueError(
+            f"a buffer for {crossings:,} events would take more than 4 GB: set max_events to at "
+            f"most {MOST_FLOATS // demand.crossing_floats:,}"
+        )
+    width = demand.row_floats + (demand.tape_floats if taped else 0)
+    if demand.outputs is None or taped:
+        rows = demand.stops + _unforeseen_rows(demand, limits.subdomains or TRACED_SUBDOMAINS, limits)
+        _require_rows(rows, MOST_FLOATS // width, demand.stops, taped)
+    else:
+        # Only the subdomains that hold an output time are kept.
+        every_row = demand.stops + _unforeseen_rows(demand, limits.subdomains or SUBDOMAINS, limits)
+        rows = min(demand.outputs + 1, every_row, MOST_FLOATS // width)
+    is_paged = rows * demand.row_floats > _MOST_UNPAGED_FLOATS
+    return Capacity(
+        rows=rows,
+        crossings=crossings,
+        spare_crossings=demand.events,
+        page=max(_LEAST_PAGE_ROWS, _PAGE_FLOATS // demand.row_floats) if is_paged else None,
+        taped=taped,
+    )
+
+
+def _unforeseen_rows(demand: Demand, budget: int, limits: Limits) -> int:
+    """The subdomains beyond one for each stop. On a fixed partition only events add any."""
+    if demand.adaptive:
+        return budget
+    return event_budget(limits, is_traced=True) if demand.events else 0
+
+
+def _require_rows(rows: int, most: int, stops: int, taped: bool) -> None:
+    if rows <= most:
+        return
+    remedy = f"set max_subdomains to at most {most - stops:,}" if most > stops else "use fewer"
+    reason = "since a derivative keeps them all" if taped else "or keep only some values with t_eval"
+    raise ValueError(
+        f"a buffer for {rows:,} subdomains would take more than 4 GB: {remedy}, {reason}"
+    )
+
+
+def dense_block(times: int, row_floats: int) -> int:
+    """How many of these `times` one compiled call evaluates."""
+    most = 4 ** max(1, int(math.log2(_DENSE_FLOATS / row_floats) / 2))
+    return min(most, next((size for size in _DENSE_TIMES if times <= size), most))
+
+
+def member_bytes(demand: Demand, states: int, in_turn: bool) -> int:
+    """Roughly the working memory of one member of a block: its rows, and its own matrices."""
+    rows = _WORKING_ROWS + 2 * (demand.outputs or 0)
+    matrices = 0 if in_turn else _WORKING_MATRICES * min(states, MOST_DENSE_STATES) ** 2
+    return 8 * (rows * demand.row_floats + matrices)
+
+
+def most_block_members(member_bytes: int, on_cpu: bool, trial_work: float | None) -> int:
+    """The most members of a block on one device, a power of two.
+
+    `trial_work` is the most fuel that a trial may burn before its march can pause; None for a
+    trainer that pauses at any time.
+    """
+    most = _ACCELERATOR_BYTES / member_bytes
+    if on_cpu:
+        responsive = _VECTOR_MEMBERS if trial_work is None else _CHUNK_TRIALS / trial_work
+        most = min(_CPU_BYTES / member_bytes, responsive)
+    return 2 ** int(math.log2(max(most, 1)))
+
+
+def padded_block(members: int, most: int) -> int:
+    """A compiled size for a block of `members`, of which there are few, so that sweeps share it."""
+    return min(most, 4 ** math.ceil(math.log(max(members, _LEAST_BLOCK), 4)))
+
+
+def require_sweep_fits(expected_bytes: float) -> None:
+    if expected_bytes > MOST_SWEEP_BYTES:
+        raise ValueError(
+            f"the result of this sweep would take about {expected_bytes / 2**30:.0f} GB, past the "
+            f"limit of {MOST_SWEEP_BYTES // 2**30} GB: keep fewer values with t_eval, or split "
+            "the sweep"
+        )

@@ -1,0 +1,42 @@
+"""The slope with which the solution arrives at an event."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxforms._base.precision import epsilon
+from jaxforms._base.types import Integer, Scalar, Vector
+from jaxforms._march.tape import NO_EVENT
+from jaxforms._problem.system import System
+
+_BACK_ROUNDINGS = 100  # f is read so many times the root's uncertainty before the root
+
+
+def arrival_correction(
+    system: System,
+    event: Integer,
+    stiffness: Scalar,
+    t: Scalar,
+    direction: Scalar,
+    u: Vector,
+    du: Vector,
+) -> Vector:
+    """What the form's slope `du` lacks of f just before the `event`. It has no derivative.
+
+    Where f switches on the event's surface, the root lies in a tiny subdomain that straddles the
+    switch, and the form's slope there is a blend of both sides. A stiff subdomain is not that
+    tiny, and on it f would amplify the error of u, so there the form's slope is left as it is.
+    """
+    if not system.explicit:
+        return jnp.zeros_like(u)
+    system, t, u, du = lax.stop_gradient((system, t, u, du))
+    by_t, by_u = jax.grad(lambda *at: system.events(*at)[event], (0, 1))(t, u)
+    rounding = epsilon() * (jnp.abs(by_t * t) + jnp.abs(by_u * u).sum())
+    back = direction * _BACK_ROUNDINGS * rounding / jnp.abs(by_t + (by_u * du).sum())
+    missing = -system.G(t - back, u - back * du, du)  # G is u' - f
+    return jnp.where((event != NO_EVENT) & (stiffness < 1) & jnp.isfinite(missing), missing, 0)
+
+
+def variation(x: Scalar) -> Scalar:
+    """Zero, with the derivatives of `x`. Times a constant, it adds that to a slope in `x`."""
+    return x - lax.stop_gradient(x)

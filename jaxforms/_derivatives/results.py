@@ -1,0 +1,76 @@
+"""The record of a taped march, as a function of its chain that JAX can differentiate."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float
+
+from jaxforms._base.trees import differentiable_if
+from jaxforms._base.types import Flag, Scalar, Vector
+from jaxforms._derivatives.arrival import arrival_correction, variation
+from jaxforms._derivatives.chain import Chain, decisions_of
+from jaxforms._march.job import Job
+from jaxforms._march.loops import record_of
+from jaxforms._record.dense import form_at
+from jaxforms._record.record import Outcome, Record
+
+_ROOT_STEPS = 2  # each Newton step doubles the orders that are right, so two give three derivatives
+
+
+class Taped(NamedTuple):
+    """What a taped march returns. Only the chain gets a tangent; the rest follows from it here."""
+
+    outcome: Float[Array, "packed"]
+    chain: Chain
+    crossings: Float[Array, "crossings packed"] | None
+
+
+def record_of_taped(job: Job, taped: Taped) -> Record:
+    outcome, chain = job.description.outcome.unpack(taped.outcome), taped.chain
+    last = job.tape.unpack(chain.tape[jnp.maximum(outcome.rows.astype(int) - 1, 0)])
+    outcome = outcome._replace(
+        t0=job.system.t0,
+        t1=job.system.t1,
+        end=jnp.where(outcome.rows > 0, last.end, 0),
+        u_end=last.u_next,
+    )
+    crossings = taped.crossings
+    if crossings is not None:
+        is_used = jnp.arange(len(crossings)) < outcome.crossings
+        crossings = jax.vmap(lambda *own: _as_root(job, outcome, chain, *own))(crossings, is_used)
+    return record_of(job, outcome, chain.rows, crossings)
+
+
+def _as_root(
+    job: Job, outcome: Outcome, chain: Chain, entry: Float[Array, "packed"], is_used: Flag
+) -> Float[Array, "packed"]:
+    """A logged crossing as the root of g(t, u(t)) on its subdomain, so that it moves with both.
+
+    Newton's method from the root leaves its value as it is, and gives it the derivatives.
+    """
+    description, direction = job.description, outcome.direction
+    crossing = description.crossing.unpack(lax.stop_gradient(entry))
+    link, event = chain.link(crossing.row.astype(int)), crossing.event.astype(int)
+    stiffness = decisions_of(job, link).stiffness
+    system, t0, row = differentiable_if(is_used, (job.system, outcome.t0, link.rows))
+
+    def state(elapsed: Scalar) -> Vector:
+        u, du = (
+            form_at(description, slope, row[None], t0, direction, elapsed[None])[0]
+            for slope in (False, True)
+        )
+        t = t0 + direction * elapsed
+        correction = arrival_correction(system, event, stiffness, t, direction, u, du)
+        return u + correction * direction * variation(elapsed)
+
+    def g(elapsed: Scalar) -> Scalar:
+        return system.events(t0 + direction * elapsed, state(elapsed))[event]
+
+    elapsed = crossing.elapsed
+    for _ in range(_ROOT_STEPS):
+        value, slope = jax.jvp(g, (elapsed,), (jnp.ones_like(elapsed),))
+        step = variation(value) / jnp.where(is_used & (slope != 0), slope, 1)
+        elapsed -= jnp.where(is_used, step, 0)
+    return description.crossing.pack(crossing._replace(elapsed=elapsed, u=state(elapsed)))

@@ -1,0 +1,52 @@
+"""Choosing the next subdomain to try."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxforms._base.types import Flag, Scalar
+from jaxforms._march.controller import fit_length
+from jaxforms._march.job import Job
+from jaxforms._march.state import State
+from jaxforms._march.stops import Stops
+from jaxforms._problem.subdomain import Subdomain
+from jaxforms._trainers.base import Task
+
+
+class Attempt(NamedTuple):
+    task: Task
+    end: Scalar  # in elapsed time
+    aimed: Flag  # whether that is the next stop
+
+    @property
+    def is_empty(self) -> Flag:
+        return self.task.sub.length == 0
+
+    @property
+    def joins_stops(self) -> Flag:
+        """Stops that coincide leave an empty subdomain. It is kept, since they may move apart."""
+        return self.is_empty & self.aimed
+
+
+def propose(job: Job, stops: Stops, state: State) -> Attempt:
+    """The length that the controller asks for, up to the next stop; 0 if the march is over."""
+    end, aimed = stops.elapsed[state.stop], jnp.bool(True)
+    if job.plan.adaptive:
+        length, aimed = fit_length(state.control.length, end - state.elapsed, job.plan.max_length)
+        end = jnp.where(aimed, end, state.elapsed + length)
+    sub = Subdomain(
+        clock=stops.clock(state.stop),
+        start=state.elapsed,
+        length=jnp.where(state.is_running, end - state.elapsed, 0),
+        u0=state.u,
+    )
+    task = Task(
+        sub=sub,
+        du0=state.du,
+        fresh=state.fresh,
+        peak=state.peak,
+        invariants=state.invariants.values,
+        span=stops.span,
+        tolerance=job.tolerance,
+    )
+    return Attempt(task=task, end=end, aimed=aimed)

@@ -1,0 +1,73 @@
+"""Following g as it leaves zero after its own reset, as a ball leaves the floor.
+
+As bounces get lower, two things go wrong. A whole bounce fits into the first interval of a
+window; g has then *returned* unseen, and the search must look closer. Or the bounce is lower than
+rounding, and g goes straight on to the side from which the reset turned it back: the ball has
+*sunk* through its floor. If looking closer cannot find the bounce, the events are chattering.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxforms._base.types import Flag, Integer
+from jaxforms._march.events.sampling import Samples
+from jaxforms._march.events.watch import Watch
+from jaxforms._problem.system import EventFlags, PerEvent
+
+
+class Departure(NamedTuple):
+    """What is carried from window to window."""
+
+    has_returned: EventFlags  # within the first interval of an earlier, wider window
+    forbidden: PerEvent  # the sign that g must not take next, while it is still zero; else 0
+
+
+class Leaving(NamedTuple):
+    """What one window shows."""
+
+    returns: EventFlags  # g sets off to one side, yet ends the first interval on the other
+    is_unresolved: EventFlags  # it had returned, and this close its bounce is lost in rounding
+    forbidden: PerEvent
+    is_at_rest: EventFlags  # the reset left g with no slope at all
+
+
+def first_departure(watch: Watch, fresh: Flag) -> Departure:
+    """Without a restart, what was forbidden at the end of the last subdomain still is."""
+    return Departure(
+        has_returned=jnp.zeros_like(watch.on_surface), forbidden=jnp.where(fresh, 0, watch.far_side)
+    )
+
+
+def observe(
+    old: Departure, samples: Samples, at_reset: EventFlags, far_side: PerEvent, is_finest: Flag
+) -> Leaving:
+    """`at_reset` marks the events whose reset is at the very start of this window."""
+    slope, first = samples.slope[0], samples.g[1]
+    is_turned_back = at_reset & (slope * far_side <= 0)
+    return Leaving(
+        returns=at_reset & (jnp.sign(slope) * jnp.sign(first) < 0),
+        is_unresolved=at_reset & old.has_returned & ((first == 0) | is_finest),
+        forbidden=jnp.where(is_turned_back, far_side, old.forbidden),
+        is_at_rest=at_reset & (slope == 0),
+    )
+
+
+def is_chattering(leaving: Leaving, samples: Samples, trusted: Integer) -> Flag:
+    """Whether a bounce cannot be found. Only the samples up to `trusted` count."""
+    first_off_zero = jnp.argmax(samples.g != 0, 0)
+    side = jnp.take_along_axis(samples.g, first_off_zero[None], 0)[0]
+    has_sunk = (leaving.forbidden * side > 0) & ~leaving.returns & (first_off_zero <= trusted)
+    return jnp.any(has_sunk | leaving.is_unresolved)
+
+
+def next_departure(old: Departure, leaving: Leaving, value: PerEvent) -> Departure:
+    """For the next window, at whose start g has this `value`.
+
+    Once g has left zero it may cross again. One that was left at rest may later go either way.
+    """
+    still_applies = (value == 0) & ~leaving.is_at_rest
+    return Departure(
+        has_returned=old.has_returned | leaving.returns,
+        forbidden=jnp.where(still_applies, leaving.forbidden, 0),
+    )

@@ -1,0 +1,173 @@
+"""Finding every zero of the event functions on one subdomain, from left to right.
+
+The search looks at a *window*, at first the whole subdomain, in 16 intervals. It takes the first
+interval that holds a crossing or is doubtful, and makes one of three moves:
+
+- *zoom*: that interval becomes the window, unless its roots are already certain and precise;
+- *settle*: if they are, they are logged, and the window is all that follows the interval;
+- *pass*: if there is no such interval, the next window follows this one and is 16 times as wide.
+
+It ends at the end of the subdomain, or at the first root of an event that *cuts* the subdomain
+because it stops the solve or resets the state.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxforms._base.precision import epsilon
+from jaxforms._base.status import RUNNING, Status
+from jaxforms._base.types import Flag, Integer, Scalar
+from jaxforms._march.events import departure
+from jaxforms._march.events.departure import Departure
+from jaxforms._march.events.intervals import Intervals, examine
+from jaxforms._march.events.log import Log
+from jaxforms._march.events.sampling import INTERVALS, Sampler, Samples, starts_on_surface
+from jaxforms._march.events.watch import Watch
+from jaxforms._march.tape import NO_EVENT
+from jaxforms._problem.system import EventFlags, PerEvent, System
+
+_MOST_WINDOWS = 2048  # after these the subdomain is cut, which keeps a compiled chunk short
+_FINEST_EPSILONS = 50  # to this share of the subdomain a root is found
+_SIMULTANEOUS = 100  # roots within so many times that of the cut fire with it
+# A zoom shrinks the error of a root about 256 times. If it does not even shrink to this share, in
+# an interval of under so many square roots of epsilon, then all that is left is rounding.
+_STALLED_SHARE, _STALLED_WIDTH = 0.1, 70
+
+WriteLog = Callable[[Log, PerEvent, EventFlags], Log]  # adds the roots that fired
+
+
+class Window(NamedTuple):
+    start: Scalar  # a fraction of the subdomain; when the search is over, where that ends
+    width: Scalar
+    value: PerEvent  # g at `start`
+    root_error: Scalar  # in the interval that this window zooms into; else infinite
+
+
+class Cut(NamedTuple):
+    cause: Integer  # the event that cuts the subdomain, or NO_EVENT
+    fired: EventFlags  # that one, and any others at the same moment
+    slope: PerEvent  # dg/ds there
+
+    @property
+    def occurred(self) -> Flag:
+        return self.cause != NO_EVENT
+
+
+class Search(NamedTuple):
+    window: Window
+    departure: Departure
+    cut: Cut
+    log: Log
+    windows: Integer
+    status: Integer  # RUNNING, CHATTERING, or NON_FINITE if g is NaN at the window's start
+
+
+class _Choice(NamedTuple):
+    """The first interval of a window that holds a crossing or is doubtful."""
+
+    exists: Flag
+    index: Integer
+    interval: Intervals
+    is_settled: Flag
+
+
+def search(
+    sampler: Sampler, watch: Watch, write: WriteLog, log: Log, most_crossings: Integer
+) -> Search:
+    """Log the crossings up to the first cut. The search also ends after `most_crossings`."""
+
+    def proceed(now: Search) -> Flag:
+        has_room = (now.log.count - log.count < most_crossings) & (now.windows < _MOST_WINDOWS)
+        return has_room & (now.window.start < 1) & ~now.cut.occurred & (now.status == RUNNING)
+
+    zero, value = jnp.zeros_like(sampler.task.sub.length), sampler.first_value
+    first = Search(
+        window=Window(start=zero, width=zero + 1, value=value, root_error=zero + jnp.inf),
+        departure=departure.first_departure(watch, sampler.task.fresh),
+        cut=Cut(
+            cause=jnp.int32(NO_EVENT), fired=jnp.zeros(len(value), bool), slope=jnp.zeros_like(value)
+        ),
+        log=log,
+        windows=jnp.int32(0),
+        status=jnp.int32(RUNNING),
+    )
+    return lax.while_loop(proceed, partial(_look, sampler, watch, write), first)
+
+
+def _look(sampler: Sampler, watch: Watch, write: WriteLog, old: Search) -> Search:
+    """Sample one window, choose an interval, log its roots if they are settled, and move on."""
+    window = old.window._replace(width=jnp.minimum(old.window.width, 1 - old.window.start))
+    samples = sampler.window(window.start, window.width, window.value)
+    at_reset = starts_on_surface(sampler.task, watch) & (window.start == 0)
+    is_finest = samples.widths[0] < _finest()
+    leaving = departure.observe(old.departure, samples, at_reset, watch.far_side, is_finest)
+    choice = _choose(sampler.system, samples, leaving.returns, window.root_error)
+
+    roots = jnp.where(choice.is_settled, choice.interval.root, jnp.inf)
+    cut, cut_at, fired = _first_cut(sampler.system, roots, choice.interval.slope)
+    log = lax.cond(choice.is_settled, lambda log: write(log, roots, fired), lambda x: x, old.log)
+
+    # If there is a NaN and no interval to zoom into, the NaN is as near as can be told.
+    is_nan = ~choice.exists & jnp.isnan(samples.g).any()
+    window = _next_window(window, samples, choice, is_nan)
+    trusted = jnp.where(choice.exists, choice.index, INTERVALS)
+    is_chattering = departure.is_chattering(leaving, samples, trusted)
+    status = jnp.where(is_nan, Status.NON_FINITE, RUNNING)
+    return Search(
+        window=window._replace(start=jnp.where(cut.occurred, cut_at, window.start)),
+        departure=departure.next_departure(old.departure, leaving, window.value),
+        cut=cut,
+        log=log,
+        windows=old.windows + 1,
+        status=jnp.where(is_chattering, Status.CHATTERING, status).astype(jnp.int32),
+    )
+
+
+def _choose(system: System, samples: Samples, returns: EventFlags, earlier_error: Scalar) -> _Choice:
+    intervals = examine(samples, np.array([kind.direction for kind in system.signature.events]))
+    hides_bounce = returns & (np.arange(INTERVALS) == 0)[:, None]
+    intervals = intervals._replace(is_doubtful=intervals.is_doubtful | hides_bounce)
+    is_candidate = (intervals.crosses | intervals.is_doubtful).any(1)
+    exists, index = is_candidate.any(), jnp.argmax(is_candidate)
+    interval = jax.tree.map(lambda x: x[index], intervals)
+
+    width, error = interval.width[0], interval.root_error.max()
+    is_narrow = width < _STALLED_WIDTH * epsilon() ** 0.5
+    has_stalled = is_narrow & (error > _STALLED_SHARE * earlier_error)
+    is_precise = (error <= _finest()) | (width < _finest()) | has_stalled
+    is_settled = exists & ~interval.is_doubtful.any() & is_precise
+    return _Choice(exists=exists, index=index, interval=interval, is_settled=is_settled)
+
+
+def _first_cut(system: System, roots: PerEvent, slope: PerEvent) -> tuple[Cut, Scalar, EventFlags]:
+    """The earliest root that cuts the subdomain, its place, and the roots that are not after it."""
+    cutting = jnp.where(system.cutting_events, roots, jnp.inf)
+    place = cutting.min()
+    occurred = jnp.isfinite(place)
+    fired = jnp.isfinite(roots) & (roots <= place + _SIMULTANEOUS * _finest())
+    cause = jnp.where(occurred, jnp.argmin(cutting), NO_EVENT).astype(jnp.int32)
+    return Cut(cause=cause, fired=fired & occurred, slope=slope), place, fired
+
+
+def _next_window(old: Window, samples: Samples, choice: _Choice, is_nan: Flag) -> Window:
+    """Zoom into the chosen interval, go on after it if it is settled, or pass the whole window."""
+    zooms, passes = choice.exists & ~choice.is_settled, ~choice.exists
+    first = jnp.where(passes, jnp.where(is_nan, 0, INTERVALS), choice.index + choice.is_settled)
+    is_end = (first == INTERVALS) & (old.width == 1 - old.start)  # which rounding must not miss
+    error = choice.interval.root_error.max()
+    return Window(
+        start=jnp.where(is_end, 1, samples.s[first]),
+        width=jnp.where(zooms, choice.interval.width[0], jnp.where(passes, INTERVALS * old.width, 1)),
+        value=samples.g[first],
+        root_error=jnp.where(zooms & (error > 0), error, jnp.inf),
+    )
+
+
+def _finest() -> float:
+    return _FINEST_EPSILONS * epsilon()

@@ -1,0 +1,52 @@
+"""What the march remembers about the event functions from one subdomain to the next."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxforms._base.precision import epsilon
+from jaxforms._base.types import Flag, Integer, Scalar
+from jaxforms._march.controller import shortest
+from jaxforms._problem.system import EventFlags, PerEvent
+
+# Resets are *rapid* if they are fewer than so many of the shortest subdomains apart, and the
+# events chatter if that happens so many times in a row.
+_RAPID_GAP, _MOST_RAPID_RESETS = 250, 3
+# A reset has left g at zero if it at most doubled what the search left of it, or if g is within
+# so many epsilon of the subdomain from its root.
+_STILL_ZERO_FACTOR, _STILL_ZERO_EPSILONS = 2, 1e3
+
+
+class Watch(NamedTuple):
+    value: PerEvent  # g at the end of the last subdomain; 0 if it was within rounding of that
+    on_surface: EventFlags  # the event has just fired, and the resets left g at zero
+    far_side: PerEvent  # the sign to which g was crossing, for as long as that matters; else 0
+    crossings: Integer  # of all events so far
+    last_reset: Scalar  # in elapsed time
+    rapid_resets: Integer  # in a row
+
+    @property
+    def is_chattering(self) -> Flag:
+        return self.rapid_resets >= _MOST_RAPID_RESETS
+
+    def after_reset(self, elapsed: Scalar) -> "Watch":
+        is_rapid = elapsed - self.last_reset <= _RAPID_GAP * shortest(elapsed)
+        rapid_resets = jnp.where(is_rapid, self.rapid_resets + 1, 0)
+        return self._replace(last_reset=elapsed, rapid_resets=rapid_resets)
+
+
+def first_watch(events: int) -> Watch:
+    return Watch(
+        value=jnp.zeros(events),
+        on_surface=jnp.zeros(events, bool),
+        far_side=jnp.zeros(events),
+        crossings=jnp.int32(0),
+        last_reset=jnp.zeros(()),
+        rapid_resets=jnp.int32(0),
+    )
+
+
+def is_still_zero(before: PerEvent, after: PerEvent, slope: PerEvent) -> EventFlags:
+    """Whether g, which was at a root `before` the resets, is still there `after` them."""
+    resolution = _STILL_ZERO_EPSILONS * epsilon() * jnp.abs(slope)
+    return jnp.abs(after) <= _STILL_ZERO_FACTOR * jnp.abs(before) + resolution

@@ -1,0 +1,88 @@
+"""The state after an accepted subdomain: resets, jumps, and whether the march is over."""
+
+import jax.numpy as jnp
+
+from jaxforms._base.status import RUNNING, Status
+from jaxforms._base.trees import select
+from jaxforms._base.types import Flag, Integer, Scalar
+from jaxforms._march.attempt import Attempt
+from jaxforms._march.ending import Ending
+from jaxforms._march.events.watch import is_still_zero
+from jaxforms._march.job import Job
+from jaxforms._march.state import State
+from jaxforms._march.stops import BREAKPOINT, END, Stops, jumps_at
+from jaxforms._trainers.base import Verdict
+
+# The next reset is likely about as near as the last, and must not be stepped over. So the next
+# subdomain is at most so many times the gap between the last two.
+_MOST_GAPS = 100
+
+
+def hand_over(
+    job: Job, stops: Stops, state: State, attempt: Attempt, verdict: Verdict, ending: Ending
+) -> State:
+    t, kind = stops.at_end(state.stop, ending.arrived, ending.elapsed)
+    u = job.system.after_resets(t, ending.u, ending.fired, jumps_at(job, kind))
+    new = state._replace(
+        elapsed=ending.elapsed,
+        u=u,
+        du=ending.du,
+        stop=state.stop + (ending.arrived & (kind != END)),
+        must_restart=kind >= BREAKPOINT,
+        fresh=state.fresh & attempt.is_empty,
+        invariants=ending.invariants,
+    )
+    if ending.search is not None:
+        new = _after_events(job, new, t, ending, attempt.is_empty)
+    return new._replace(status=_status(job, stops, new, attempt, verdict, ending, kind))
+
+
+def _after_events(job: Job, new: State, t: Scalar, ending: Ending, is_empty: Flag) -> State:
+    """Bring the watch up to date, and restart after a reset."""
+    old, found = new.watch, ending.search
+    assert old is not None and found is not None
+    cut, events = found.cut, job.system.events
+    stays = is_still_zero(events(t, ending.u), events(t, new.u), cut.slope)
+    far_side = jnp.where(cut.fired, jnp.sign(cut.slope), found.departure.forbidden)
+    # After an empty subdomain all is as before, unless a jump has moved g.
+    watch = old._replace(
+        value=found.window.value,
+        on_surface=jnp.where(is_empty, old.on_surface, cut.fired) & stays,
+        far_side=jnp.where(is_empty, old.far_side, far_side),
+        crossings=old.crossings + ending.crossings,
+    )
+    longest = jnp.where(cut.occurred, _MOST_GAPS * (new.elapsed - old.last_reset), jnp.inf)
+    return new._replace(
+        watch=select(cut.occurred, watch.after_reset(new.elapsed), watch),
+        control=new.control._replace(length=jnp.minimum(new.control.length, longest)),
+        must_restart=new.must_restart | cut.occurred,
+    )
+
+
+def _status(
+    job: Job,
+    stops: Stops,
+    new: State,
+    attempt: Attempt,
+    verdict: Verdict,
+    ending: Ending,
+    kind: Integer,
+) -> Integer:
+    """Of the reasons to stop that hold, the last one in this list counts."""
+    is_spent = (new.counts.subdomains >= job.max_subdomains) & (new.elapsed < stops.span)
+    reasons = [(is_spent, Status.MAX_SUBDOMAINS)]
+    if new.watch is not None:
+        reasons.append((new.watch.crossings > job.max_events, Status.MAX_EVENTS))
+    reasons.append((kind == END, Status.SUCCESS))
+    if new.watch is not None:
+        reasons.append((new.watch.is_chattering, Status.CHATTERING))
+        reasons.append(((ending.fired & job.system.terminal_events).any(), Status.TERMINATED))
+    if job.system.restarts:
+        reasons.append((~jnp.isfinite(new.u).all(), Status.NON_FINITE))
+    will_be_spent = stops.span - attempt.end > attempt.task.sub.length * job.max_subdomains
+    reasons.append((verdict.needs_jacobian & will_be_spent, Status.TOO_STIFF))
+
+    status = jnp.int32(RUNNING)
+    for holds, reason in reasons:
+        status = jnp.where(holds, jnp.int32(reason), status)
+    return status

@@ -1,0 +1,130 @@
+"""One trial: propose a subdomain, train it, judge it, and move on or shrink."""
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxforms._base.status import RUNNING, Status
+from jaxforms._base.trees import select
+from jaxforms._base.types import Flag, Integer
+from jaxforms._march import controller
+from jaxforms._march.attempt import Attempt, propose
+from jaxforms._march.buffers import Buffers, Outputs, write_row
+from jaxforms._march.ending import Ending, find_ending
+from jaxforms._march.handover import hand_over
+from jaxforms._march.job import Job
+from jaxforms._march.restart import restart_if_due
+from jaxforms._march.state import State
+from jaxforms._march.stops import Stops
+from jaxforms._march.tape import Decisions, Tape
+from jaxforms._record.record import Counts, Row
+from jaxforms._trainers.base import Trial, Verdict
+
+
+def advance(
+    job: Job, stops: Stops, outputs: Outputs | None, state: State, buffers: Buffers
+) -> tuple[State, Buffers]:
+    """Try one subdomain. A finished member keeps its state, except the trainer's memory.
+
+    Compiled code cannot branch for one member alone. So both the state that stays and the one
+    that moves on are worked out, and one of them is selected.
+    """
+    if job.system.restarts:
+        state = restart_if_due(job, stops, state)
+    attempt = propose(job, stops, state)
+    memory, trial = job.plan.method.train(job.system, attempt.task, state.memory, buffers.fuel)
+
+    is_judged = state.is_running & trial.verdict.done
+    is_good = is_judged & (_fits(job, trial.verdict) | attempt.joins_stops)
+    ending = find_ending(job, state, buffers, attempt, trial, is_good)
+    accepted = is_good & (ending.status == RUNNING)
+
+    stayed = _learn(state._replace(memory=memory), attempt, trial, is_judged, accepted)
+    moved = hand_over(job, stops, stayed, attempt, trial.verdict, ending)
+    failure = jnp.where(is_good, ending.status, _after_rejection(job, stayed, trial.verdict))
+    stayed = stayed._replace(status=jnp.where(is_judged, failure, state.status))
+
+    row, tape = _row(job, attempt, trial), _tape(job, state, attempt, trial, ending, moved)
+    buffers = write_row(job, outputs, _spend(buffers, trial, ending), row, tape, accepted)
+    return select(accepted, moved, stayed), buffers
+
+
+def _fits(job: Job, verdict: Verdict) -> Flag:
+    return verdict.converged & (verdict.error <= 1) if job.plan.checked else verdict.converged
+
+
+def _learn(old: State, attempt: Attempt, trial: Trial, is_judged: Flag, accepted: Flag) -> State:
+    """What changes with any trial, accepted or not: the next length, the peak and the counts."""
+    piece, verdict, diagnostics = trial
+    control = controller.adapt(old.control, attempt.task.sub.length, verdict, accepted)
+    is_counted = accepted & ~attempt.is_empty
+    counts = Counts(
+        subdomains=old.counts.subdomains + is_counted,
+        rejected=old.counts.rejected + (is_judged & ~accepted),
+        iterations=old.counts.iterations + old.is_running * diagnostics.iterations,
+        jacobians=old.counts.jacobians + (old.is_running & diagnostics.used_jacobian),
+        cost=old.counts.cost + jnp.where(is_counted, diagnostics.cost, 0),
+    )
+    return old._replace(
+        control=select(is_judged & ~attempt.joins_stops, control, old.control),
+        peak=jnp.where(is_judged & verdict.converged, jnp.maximum(old.peak, piece.size), old.peak),
+        counts=counts,
+    )
+
+
+def _after_rejection(job: Job, state: State, verdict: Verdict) -> Integer:
+    """The status after a rejected trial: still running if another one may succeed."""
+    traits, failures = job.plan.method.traits, state.control.failures
+    if not job.plan.adaptive:
+        unconverged = jnp.where(verdict.finite, Status.NOT_CONVERGED, Status.NON_FINITE)
+        cause = jnp.where(verdict.converged, Status.TOLERANCE_MISSED, unconverged)
+        return jnp.where(failures > traits.fixed_retries, cause, RUNNING).astype(jnp.int32)
+
+    # Once the square of u overflows, a value that is not finite is only the end of a blow-up.
+    is_huge = jnp.abs(state.u).max() > np.sqrt(np.finfo(state.u.dtype).max)
+    cause = jnp.where(verdict.finite | is_huge, Status.BLOW_UP, Status.NON_FINITE)
+    status = jnp.where(state.control.length < controller.shortest(state.elapsed), cause, RUNNING)
+    if traits.most_failures is not None:
+        has_stalled = verdict.finite & (failures >= traits.most_failures)
+        status = jnp.where(has_stalled, Status.NOT_CONVERGED, status)
+    return status.astype(jnp.int32)
+
+
+def _spend(buffers: Buffers, trial: Trial, ending: Ending) -> Buffers:
+    """Burn the fuel of the trial and of the event search, and take over the search's log."""
+    buffers = buffers._replace(fuel=buffers.fuel - trial.diagnostics.work)
+    if ending.search is None:
+        return buffers
+    return buffers._replace(log=ending.search.log, fuel=buffers.fuel - ending.search.windows)
+
+
+def _row(job: Job, attempt: Attempt, trial: Trial) -> Row:
+    """The trial without its sensitivities."""
+    sub, states, diagnostics = attempt.task.sub, job.system.size, trial.diagnostics
+    data = job.plan.method.traits.ansatz.of_first(states, trial.piece.data)
+    return Row(
+        start=sub.start,
+        length=sub.length,
+        u0=sub.u0[:states],
+        data=jnp.where(jnp.isfinite(data), data, 0),
+        cost=diagnostics.cost,
+        residual=diagnostics.residual,
+        history=diagnostics.history,
+    )
+
+
+def _tape(
+    job: Job, old: State, attempt: Attempt, trial: Trial, ending: Ending, moved: State
+) -> Tape:
+    states = job.system.size
+    decisions = Decisions(
+        stop=old.stop,
+        aimed=attempt.aimed,
+        arrived=ending.arrived,
+        fresh=old.fresh,
+        used_jacobian=trial.diagnostics.used_jacobian,
+        stiffness=trial.diagnostics.stiffness,
+        cause=ending.cause,
+        fired=ending.fired,
+    )
+    du0 = old.du[: 0 if job.system.explicit else states]
+    return Tape(end=ending.elapsed, u_next=moved.u[:states], du0=du0, decisions=decisions)

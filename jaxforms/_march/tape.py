@@ -1,0 +1,54 @@
+"""What a march that is being differentiated keeps of each subdomain, beside its row."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxforms._base.precision import real_dtype
+from jaxforms._base.types import Flag, Integer, Scalar, Vector
+from jaxforms._inputs.packing import Packing
+from jaxforms._problem.system import EventFlags, Signature
+
+NO_EVENT = -1
+
+
+class Decisions(NamedTuple):
+    """What the march decided on a subdomain. Differentiation takes these as fixed."""
+
+    stop: Integer  # the next one
+    aimed: Flag  # its length was chosen to end on that stop
+    arrived: Flag  # and no event ended it earlier
+    fresh: Flag  # it followed a restart
+    used_jacobian: Flag
+    stiffness: Scalar
+    cause: Integer  # the event that ended it, or NO_EVENT
+    fired: EventFlags  # that one, and any others at the same moment
+
+
+class Tape(NamedTuple):
+    end: Scalar  # in elapsed time
+    u_next: Vector  # the state handed on, after any reset
+    du0: Vector  # the slope at the start; empty for an explicit problem
+    decisions: Decisions
+
+
+@lru_cache(maxsize=256)
+def tape_packing(signature: Signature) -> Packing:
+    def shaped(*shape: int, dtype: type | None = None) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(shape, dtype or real_dtype())
+
+    flag, integer, states = shaped(dtype=bool), shaped(dtype=np.int32), signature.state.size
+    decisions = Decisions(
+        stop=integer,
+        aimed=flag,
+        arrived=flag,
+        fresh=flag,
+        used_jacobian=flag,
+        stiffness=shaped(),
+        cause=integer,
+        fired=shaped(len(signature.events), dtype=bool),
+    )
+    du0 = shaped(0 if signature.explicit else states)
+    return Packing.of(Tape(end=shaped(), u_next=shaped(states), du0=du0, decisions=decisions))

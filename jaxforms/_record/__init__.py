@@ -1,0 +1,1 @@
+"""What a march leaves behind, how it is evaluated at any time, and how it is stored."""

@@ -1,0 +1,1 @@
+"""One solve: its eager and traced drivers, and the `Solution` that users read."""

@@ -1,0 +1,1 @@
+"""The default trainer: collocation at Radau points, with the hidden weights frozen."""

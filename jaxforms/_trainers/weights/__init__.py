@@ -1,0 +1,1 @@
+"""The trainers of all weights, which minimise the cost function of the paper."""

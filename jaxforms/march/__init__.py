@@ -1,1 +1,0 @@
-"""Chaining subdomains across the span."""

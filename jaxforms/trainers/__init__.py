@@ -1,1 +1,0 @@
-"""Ways to fit the form on one subdomain, behind the protocol in `base`."""
