@@ -1,78 +1,28 @@
-"""Functions as data: a hashable structure, and the numbers that it closes over.
+"""Functions as data: a hashable formula, and the numbers that it closes over.
 
 JAX caches by function identity. That recompiles for every new lambda, and keeps the old
 value of a global that has changed. Here a function is traced afresh, its numbers become
-ordinary inputs, and only its structure decides whether to compile.
+ordinary inputs, and only its formula decides whether to compile.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Primitive
+from jax import Array, lax
+from jax.extend.core import Jaxpr, JaxprEqn, Literal
+from jaxtyping import Float
 
 from jaxforms._base.precision import real_dtype
 from jaxforms._base.types import Tree
-from jaxforms._program.shortcuts import CHEAPER
-
-# Derivative rules are new closures in each trace; the function's source line stands for them.
-_RULES = {"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}
-
-Slot = tuple[str, int]  # ("input" | "const" | "scalar" | "fixed" | "result", position)
-Bind = Callable[["Step", list[Array]], Any]
-
-
-class Step(NamedTuple):
-    primitive: Primitive
-    params: dict[str, Any]
-    inputs: tuple[Slot, ...]
-    outputs: tuple[Slot, ...]
-
-
-def bind(step: Step, operands: list[Array]) -> Any:
-    """Apply one step, as it was traced or in a cheaper form with the same value."""
-    if (cheaper := CHEAPER.get(step.primitive.name)) and (
-        result := cheaper(*operands, **step.params)
-    ) is not None:
-        return result
-    return step.primitive.bind(*operands, **step.primitive.get_bind_params(step.params))
-
-
-@dataclass(frozen=True, eq=False)
-class Program:
-    """The steps of a function, with inner `jit` calls spelled out."""
-
-    steps: tuple[Step, ...]
-    fixed: tuple[Any, ...]
-    outputs: tuple[Slot, ...]
-    out_tree: Any
-
-    @cached_property
-    def _key(self) -> Hashable:
-        steps = tuple((s.primitive, _params_key(s.params), s.inputs) for s in self.steps)
-        return steps, _key(self.fixed), self.outputs, self.out_tree
-
-    @cached_property
-    def _hash(self) -> int:
-        return hash(self._key)
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Program) and self._key == other._key)
-
-    def __repr__(self) -> str:
-        return f"Program{self._key}"
-
-    def reads(self, position: int) -> bool:
-        """Whether the input at `position` is used at all."""
-        slot = ("input", position)
-        return slot in self.outputs or any(slot in step.inputs for step in self.steps)
+from jaxforms._program import names
+from jaxforms._program.jaxprs import own_copy
+from jaxforms._program.program import Program
+from jaxforms._program.rules import with_fixed_rules
+from jaxforms._program.shortcuts import is_cheap_exponent
+from jaxforms._program.steps import Bind, Slot, SlotKind, Step, bind, run_step
 
 
 @jax.tree_util.register_dataclass
@@ -81,110 +31,140 @@ class Captured:
     """A callable pytree: closed-over arrays and literal floats are its leaves."""
 
     consts: tuple[Array, ...]
-    scalars: Array
+    scalars: Float[Array, "scalars"] | None  # in one array, since each leaf slows every call
     program: Program = field(metadata={"static": True})
 
     def __call__(self, *args: Tree, bind: Bind = bind) -> Tree:
-        return self._finish(self._known(), self.program.steps, args, bind)
+        return self.run(self.program.steps, self.known_values(), args, bind)
 
-    def _known(self) -> dict[Slot, Array]:
+    def reads(self, position: int) -> bool:
+        """Whether it uses the leaf of its arguments at `position`."""
+        return self.program.reads(position)
+
+    @property
+    def may_lack_forward_rule(self) -> bool:
+        """Whether it holds, at any depth, a `custom_vjp` function or a callback with results."""
+        return any(step.may_lack_forward_rule for step in self.program.steps)
+
+    def known_values(self) -> dict[Slot, Array]:
+        """The values that are there before any argument is."""
         scalars = () if self.scalars is None else list(self.scalars)
-        groups = {"const": self.consts, "scalar": scalars, "fixed": self.program.fixed}
-        return {(kind, i): x for kind, values in groups.items() for i, x in enumerate(values)}
+        return (
+            _in_slots("const", self.consts)
+            | _in_slots("scalar", scalars)
+            | _in_slots("fixed", self.program.fixed)
+        )
 
-    def _finish(
-        self, known: dict[Slot, Array], steps: Sequence[Step], args: Tree, bind: Bind
+    def run(
+        self, steps: Sequence[Step], known: dict[Slot, Array], args: Tree, bind: Bind = bind
     ) -> Tree:
-        values = known | {("input", i): x for i, x in enumerate(jax.tree.leaves(args))}
+        """The result for `args`, where `known` holds all else that `steps` need."""
+        values = known | _in_slots("input", jax.tree.leaves(args))
         for step in steps:
-            _apply(step, values, bind)
+            run_step(step, values, bind)
         return self.program.out_tree.unflatten([values[slot] for slot in self.program.outputs])
 
 
-def _apply(step: Step, values: dict[Slot, Array], bind: Bind) -> None:
-    result = bind(step, [values[slot] for slot in step.inputs])
-    results = result if step.primitive.multiple_results else [result]
-    values.update(zip(step.outputs, results, strict=True))
+def _in_slots(kind: SlotKind, values: Sequence[Array]) -> dict[Slot, Array]:
+    return {Slot(kind, position): value for position, value in enumerate(values)}
 
 
-def capture(function: Callable[..., Tree], *examples: Tree, lift_scalars: bool = True) -> Captured:
-    """Trace `function` now, for arguments shaped like `examples`."""
-    closed, shape = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
-    steps: list[Step] = []
-    pools: dict[str, list[Any]] = {"const": [], "scalar": [], "fixed": [], "result": []}
+def capture(
+    function: Callable[..., Tree],
+    *examples: Tree,
+    lift_scalars: bool = True,
+    fix_rules: bool = True,
+) -> Captured:
+    """Trace `function` now, for arguments shaped like `examples`.
 
-    def add(kind: str, value: Any) -> Slot:
-        pools[kind].append(value)
-        return kind, len(pools[kind]) - 1
+    With `lift_scalars` its literal floats become a leaf, and with `fix_rules` its custom derivative
+    rules are traced too. A capture that is run at once and is never a key needs neither.
+    """
+    # The new lambda keeps JAX from answering with an earlier trace of the same function.
+    jaxpr, shapes = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
+    builder = _Builder(fix_rules)
+    inputs = [Slot("input", position) for position in range(len(jaxpr.invars))]
+    outputs = builder.spell_out(jaxpr, inputs, lift_scalars)
+    program = Program(
+        steps=tuple(builder.steps),
+        fixed=tuple(builder.values["fixed"]),
+        outputs=outputs,
+        out_tree=jax.tree.structure(shapes),
+    )
+    scalars = builder.values["scalar"]
+    return Captured(
+        consts=tuple(builder.values["const"]),
+        scalars=np.array(scalars, real_dtype()) if scalars else None,
+        program=program,
+    )
 
-    def spell(closed: Any, inputs: Sequence[Slot], lift: bool) -> tuple[Slot, ...]:
-        jaxpr = closed.jaxpr
-        slots = dict(zip(jaxpr.invars, inputs, strict=True))
-        for var, const in zip(jaxpr.constvars, closed.consts, strict=True):
-            # A copy, so that the user's later writes to the array do not reach the problem.
-            slots[var] = add("const", const if isinstance(const, jax.Array) else np.array(const))
 
-        def read(atom: Any, exponent: bool = False) -> Slot:
-            if not isinstance(atom, Literal):
-                return slots[atom]
-            is_real = atom.aval.shape == () and atom.aval.dtype == real_dtype()
-            # Known exponents compile to cheaper code.
-            liftable = lift and is_real and not (exponent and 2 * float(atom.val) % 1 == 0)
-            return add("scalar" if liftable else "fixed", atom.val)
+class _Builder:
+    """Turns a jaxpr into steps, and sorts the numbers in it into slots."""
+
+    def __init__(self, fix_rules: bool) -> None:
+        self.fix_rules = fix_rules
+        self.steps: list[Step] = []
+        self.values: dict[SlotKind, list[Any]] = {"const": [], "scalar": [], "fixed": []}
+        self.result_count = 0
+        self.real_dtype = real_dtype()
+        self.complex_dtype = np.result_type(self.real_dtype, np.complex64)
+
+    def spell_out(self, jaxpr: Jaxpr, inputs: Sequence[Slot], lift: bool) -> tuple[Slot, ...]:
+        """Add the steps of a closed jaxpr, and return the slots of its results."""
+        consts = [self._store("const", own_copy(const)) for const in jaxpr.consts]
+        slots = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *inputs], strict=True))
+
+        def slot_of(atom: Any, reader: JaxprEqn | None) -> Slot:
+            return self._literal(atom, reader, lift) if isinstance(atom, Literal) else slots[atom]
 
         for eqn in jaxpr.eqns:
-            is_power = eqn.primitive.name == "pow"
-            operands = tuple(read(x, is_power and i == 1) for i, x in enumerate(eqn.invars))
-            if eqn.primitive.name == "jit":
-                results = spell(eqn.params["jaxpr"], operands, False)
-            else:
-                results = tuple(add("result", None) for _ in eqn.outvars)
-                steps.append(Step(eqn.primitive, eqn.params, operands, results))
-            slots.update(zip(eqn.outvars, results, strict=True))
-        return tuple(map(read, jaxpr.outvars))
+            operands = tuple(slot_of(atom, eqn) for atom in eqn.invars)
+            slots.update(zip(eqn.outvars, self._equation(eqn, operands), strict=True))
+        return tuple(slot_of(atom, None) for atom in jaxpr.outvars)
 
-    outputs = spell(closed, [("input", i) for i in range(len(closed.in_avals))], lift_scalars)
-    program = Program(tuple(steps), tuple(pools["fixed"]), outputs, jax.tree.structure(shape))
-    scalars = np.array(pools["scalar"], real_dtype()) if pools["scalar"] else None
-    return Captured(tuple(pools["const"]), scalars, program)
+    def _equation(self, eqn: JaxprEqn, operands: tuple[Slot, ...]) -> tuple[Slot, ...]:
+        if eqn.primitive.name == names.JIT:
+            # Most of these are JAX's own functions, whose literals never change.
+            return self.spell_out(eqn.params[names.JIT_BODY], operands, lift=False)
+        params = with_fixed_rules(eqn.primitive, eqn.params) if self.fix_rules else eqn.params
+        results = self._new_results(len(eqn.outvars))
+        self.steps.append(
+            Step(eqn.primitive, params=params, inputs=operands, outputs=results, context=eqn.ctx)
+        )
+        return results
+
+    def _literal(self, literal: Literal, reader: JaxprEqn | None, lift: bool) -> Slot:
+        """A float of the working precision is lifted. Any other literal is part of the formula."""
+        if lift and literal.aval.shape == ():
+            dtype = literal.aval.dtype
+            if dtype == self.real_dtype and not _has_shortcut(literal, reader):
+                return self._store("scalar", literal.val)
+            if dtype == self.complex_dtype and reader is not None:
+                return self._lift_complex(complex(literal.val), reader)
+        return self._store("fixed", literal.val)
+
+    def _lift_complex(self, number: complex, reader: JaxprEqn) -> Slot:
+        """Store the two parts among the real scalars, and add a step that joins them."""
+        parts = self._store("scalar", number.real), self._store("scalar", number.imag)
+        results = self._new_results(1)
+        self.steps.append(
+            Step(lax.complex_p, params={}, inputs=parts, outputs=results, context=reader.ctx)
+        )
+        return results[0]
+
+    def _store(self, kind: SlotKind, value: Any) -> Slot:
+        self.values[kind].append(value)
+        return Slot(kind, len(self.values[kind]) - 1)
+
+    def _new_results(self, count: int) -> tuple[Slot, ...]:
+        first, self.result_count = self.result_count, self.result_count + count
+        return tuple(Slot("result", position) for position in range(first, self.result_count))
 
 
-def _params_key(params: dict[str, Any]) -> Hashable:
-    key = tuple((name, _key(value)) for name, value in params.items() if name not in _RULES)
-    if _RULES & params.keys():
-        return key, params["call_jaxpr"].jaxpr.debug_info.func_src_info
-    return key
-
-
-def _key(value: Any) -> Hashable:
-    if isinstance(value, ClosedJaxpr):
-        return _jaxpr_key(value.jaxpr), _key(value.consts)
-    if isinstance(value, Jaxpr):
-        return _jaxpr_key(value)
-    if isinstance(value, tuple | list):
-        return tuple(map(_key, value))
-    if isinstance(value, jax.core.Tracer):
-        return id(value)
-    if isinstance(value, float | complex) or hasattr(value, "__array__"):
-        array = np.asarray(value)
-        return array.shape, array.dtype, array.tobytes()
-    return value if isinstance(value, Hashable) else id(value)
-
-
-def _jaxpr_key(jaxpr: Any) -> Hashable:
-    numbers: dict[Any, int] = {}
-
-    def name(atom: Any) -> Hashable:
-        if isinstance(atom, Literal):
-            return _key(atom.val)
-        return numbers.setdefault(atom, len(numbers)), atom.aval
-
-    def names(atoms: Sequence[Any]) -> Hashable:
-        return tuple(map(name, atoms))
-
-    inputs = names([*jaxpr.constvars, *jaxpr.invars])
-    steps = tuple(
-        (eqn.primitive, _params_key(eqn.params), names(eqn.invars), names(eqn.outvars))
-        for eqn in jaxpr.eqns
-    )
-    return inputs, steps, names(jaxpr.outvars)
+def _has_shortcut(literal: Literal, reader: JaxprEqn | None) -> bool:
+    """Whether it is an exponent that compiles to cheaper code, as long as its value is known."""
+    if reader is None or reader.primitive.name != names.POWER:
+        return False
+    _, exponent = reader.invars
+    return literal is exponent and is_cheap_exponent(float(literal.val))

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from jaxforms._base.types import Tree
-from jaxforms._program.capture import _apply, bind, capture
+from jaxforms._program import names
+from jaxforms._program.capture import capture
+from jaxforms._program.steps import run_step
 
 
 def hoisted(function: Callable[..., Tree], *examples: Tree) -> Callable[..., Tree]:
@@ -12,12 +14,12 @@ def hoisted(function: Callable[..., Tree], *examples: Tree) -> Callable[..., Tre
     XLA:CPU leaves such work inside a loop, where a forcing term would be evaluated again
     in every iteration at the same times.
     """
-    traced = capture(function, *examples, lift_scalars=False)
-    known, later = traced._known(), []
+    traced = capture(function, *examples, lift_scalars=False, fix_rules=False)
+    known, later = traced.known_values(), []
     for step in traced.program.steps:
         is_known = all(slot in known for slot in step.inputs)
         if is_known:
-            _apply(step, known, bind)
-        if not is_known or step.primitive.name == "broadcast_in_dim":  # free where it is used
+            run_step(step, known)
+        if not is_known or step.name == names.BROADCAST:  # free where it is used
             later.append(step)
-    return lambda *args: traced._finish(known, later, args, bind)
+    return lambda *args: traced.run(later, known, args)

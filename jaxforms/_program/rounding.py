@@ -1,45 +1,67 @@
 """How much rounding blurs the value of a function."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jaxtyping import Float
 
 from jaxforms._base.precision import epsilon, real_dtype
-from jaxforms._program.capture import Step, bind, capture
+from jaxforms._base.types import Scalar
+from jaxforms._program import names
+from jaxforms._program.capture import capture
+from jaxforms._program.steps import Slot, Step, bind
 
-# Only sums turn a small relative error of their terms into a large one of the result.
-_SUMS = {"add", "add_any", "sub", "reduce_sum", "dot_general", "cumsum"}
+# The error of a term is one of 2**4 values, up to 7.5 ulp: what a few operations gather.
+_ERROR_BITS = 4
 
 
-def rounding_noise(function: Callable[..., Array], *args: Array) -> Array:
+def rounding_noise(function: Callable[..., Array], *args: Array) -> Float[Array, "*shape"]:
     """A sample of the change in `function(*args)` if inputs and terms are off by a few ulp.
 
     It is a directional derivative, so a jump or a pole nearby is not mistaken for noise. Each
     error depends on the magnitude of its term alone, as real rounding does, so that a term
     added to one equation and taken from another still cancels.
+
+    The first argument is the time, in which the function need not have a derivative.
     """
-    traced = capture(function, *args, lift_scalars=False)
+    traced = capture(function, *args, lift_scalars=False, fix_rules=False)
+    from_state = traced.program.depending_on(range(1, len(args)))
 
-    def blurred(amount: Array) -> Array:
-        def blur(x: Array) -> Array:
-            if jnp.result_type(x) != real_dtype():
-                return x
-            return x * (1 + amount * _ulps(lax.stop_gradient(x)))
-
-        def blurring(step: Step, operands: list[Array]) -> Any:
-            return bind(step, [*map(blur, operands)] if step.primitive.name in _SUMS else operands)
-
-        return traced(*map(blur, args), bind=blurring)
+    def blurred(amount: Scalar) -> Array:
+        blurring = partial(_bind_blurred, amount=amount, from_state=from_state)
+        return traced(*(_blur(x, amount) for x in args), bind=blurring)
 
     zero = jnp.zeros((), real_dtype())
-    noise = jax.jvp(blurred, (zero,), (zero + epsilon(),))[1]
+    _, noise = jax.jvp(blurred, (zero,), (zero + epsilon(),))
     return jnp.where(jnp.isfinite(noise), noise, 0)
 
 
-def _ulps(x: Array) -> Array:
-    """A number in [-7.5, 7.5] that the last bits of `x` decide."""
-    bits = lax.bitcast_convert_type(x, jnp.int64 if real_dtype().itemsize == 8 else jnp.int32)
-    return ((bits ^ (bits >> 4)) & 15).astype(real_dtype()) - 7.5
+def _bind_blurred(step: Step, operands: list[Array], amount: Scalar, from_state: set[Slot]) -> Any:
+    if step.name in names.SUMS:
+        # Only sums turn a small relative error of their terms into a large one of the result.
+        operands = [_blur(x, amount) for x in operands]
+    elif step.lacks_forward_rule:
+        operands = lax.stop_gradient(operands)
+    elif step.may_lack_forward_rule:
+        # A loop or a branch may hand the time to a callback. The state must have a way through
+        # it, or there would be no Jacobian.
+        pairs = zip(step.inputs, operands, strict=True)
+        operands = [x if slot in from_state else lax.stop_gradient(x) for slot, x in pairs]
+    return bind(step, operands)
+
+
+def _blur(x: Array, amount: Scalar) -> Array:
+    if jax.typeof(x).dtype != real_dtype():
+        return x
+    return x * (1 + amount * _error_in_ulps(lax.stop_gradient(x)))
+
+
+def _error_in_ulps(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """A number of mean zero that the last bits of `x` decide, and that its sign does not."""
+    bits = lax.bitcast_convert_type(x, jnp.dtype(f"int{8 * real_dtype().itemsize}"))
+    largest = 2**_ERROR_BITS - 1
+    return ((bits ^ (bits >> _ERROR_BITS)) & largest).astype(real_dtype()) - largest / 2

@@ -1,0 +1,106 @@
+"""Finding and replacing the jaxprs that control flow and calls hold in their parameters.
+
+JAX 0.10 has open and closed jaxprs, which later versions merge into one class. All of them have
+`eqns`, `constvars`, `invars` and `outvars`, so only this module needs to tell them apart.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from jax.extend.core import Jaxpr, Primitive
+from jax.extend.linear_util import WrappedFun
+
+from jaxforms._program import names
+
+Params = dict[str, Any]
+Change = Callable[[Primitive, Params], Params]  # It returns the same object to change nothing.
+
+
+@dataclass(frozen=True, eq=False)
+class FixedRule:
+    """A custom derivative rule that has been traced, so that `run` reads no more from Python."""
+
+    traces: tuple[Any, ...]  # jaxprs with their constants, which are all that `run` depends on
+    run: Callable[..., Any] = field(metadata={"digest": False})
+
+    def __call__(self, *args: Any) -> Any:
+        return self.run(*args)
+
+
+def fixed_rule_in(value: Any) -> FixedRule | None:
+    """The fixed rule that a parameter holds, in JAX's wrapper for functions or without it."""
+    rule = value.f if isinstance(value, WrappedFun) else value
+    return rule if isinstance(rule, FixedRule) else None
+
+
+def is_jaxpr(value: Any) -> bool:
+    return hasattr(type(value), "eqns")
+
+
+def consts_of(jaxpr: Jaxpr) -> Sequence[Array]:
+    """The values that a jaxpr closes over. An open jaxpr has none."""
+    return getattr(jaxpr, "consts", ())
+
+
+def own_copy(const: Array) -> Array:
+    """A constant that the user's later writes to a NumPy array do not reach."""
+    return const if isinstance(const, jax.Array | jax.Ref) else np.array(const)
+
+
+def evaluate(jaxpr: Jaxpr, consts: Sequence[Array], *args: Array) -> list[Array]:
+    return jax.core.eval_jaxpr(jaxpr, consts, *args)
+
+
+def primitives_in(primitive: Primitive, params: Params, results: int) -> Iterator[tuple[str, int]]:
+    """The name and the number of results of an operation, and of all within it at any depth."""
+    yield primitive.name, results
+    if primitive.name == names.HI_PRIMITIVE:
+        params = params[names.HI_OPERATION].params
+    for jaxpr in _jaxprs_in(tuple(params.values())):
+        for eqn in jaxpr.eqns:
+            yield from primitives_in(eqn.primitive, eqn.params, len(eqn.outvars))
+
+
+def _jaxprs_in(value: Any) -> Iterator[Jaxpr]:
+    if is_jaxpr(value):
+        yield value
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _jaxprs_in(item)
+
+
+def rewrite_params(params: Params, change: Change) -> Params:
+    """`params`, with `change` applied to every equation of the jaxprs among them.
+
+    Nothing is changed in place, since JAX shares the jaxprs of jitted functions with their other
+    callers. What needs no change stays the same object, for which JAX's caches still hold.
+    """
+    new = {name: rewrite(value, change) for name, value in params.items()}
+    return params if all(new[name] is params[name] for name in params) else new
+
+
+def rewrite(value: Any, change: Change) -> Any:
+    """A jaxpr or a tuple of them, with `change` applied to each equation. Other values stay."""
+    if is_jaxpr(value):
+        return _rewrite_jaxpr(value, change)
+    if not isinstance(value, tuple):
+        return value
+    items = [rewrite(item, change) for item in value]
+    if all(new is old for new, old in zip(items, value, strict=True)):
+        return value
+    return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+
+
+def _rewrite_jaxpr(jaxpr: Jaxpr, change: Change) -> Jaxpr:
+    pairs = [(eqn, change(eqn.primitive, eqn.params)) for eqn in jaxpr.eqns]
+    if all(params is eqn.params for eqn, params in pairs):
+        return jaxpr
+    eqns = [eqn.replace(params=params) for eqn, params in pairs]
+    if isinstance(jaxpr, Jaxpr):
+        return jaxpr.replace(eqns=eqns)
+    # Only JAX 0.10 gets here, with a closed jaxpr that wraps an open one.
+    return jaxpr.map_jaxpr(lambda inner: inner.replace(eqns=eqns))

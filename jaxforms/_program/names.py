@@ -1,0 +1,57 @@
+"""The names that JAX gives to its primitives and to their parameters.
+
+They are no part of JAX's public interface. Each is tested against what JAX emits, so that a new
+name fails a test, where it would otherwise only switch a fast path off.
+"""
+
+# Arithmetic.
+POWER = "pow"
+PRODUCT = "dot_general"
+PRODUCT_AXES = "dimension_numbers"
+PRODUCT_DTYPE = "preferred_element_type"
+PRODUCT_PRECISION = "precision"
+PRODUCT_SHARDING = "out_sharding"
+SUMS = frozenset({"add", "add_any", "sub", "reduce_sum", "cumsum", PRODUCT})
+ELEMENTWISE = frozenset({"add", "sub", "mul", "div", "max", "min", "select_n"})
+
+# Changes of shape.
+JOINS = frozenset({"concatenate", "stack"})
+BROADCAST = "broadcast_in_dim"
+BROADCAST_SHAPE = "shape"
+BROADCAST_KEPT_AXES = "broadcast_dimensions"
+RESHAPE = "reshape"
+RESHAPE_SHAPE = "new_sizes"
+RESHAPE_TRANSPOSITION = "dimensions"
+
+# Calls of other functions.
+JIT = "jit"
+JIT_BODY = "jaxpr"
+# From JAX 0.12 on, operations such as `searchsorted` are objects that one primitive carries.
+HI_PRIMITIVE = "call_hi_primitive"
+HI_OPERATION = "_prim"
+
+# Functions with derivative rules of their own.
+CUSTOM_JVP = "custom_jvp_call"
+JVP_RULE = "jvp_jaxpr_fun"
+CUSTOM_VJP = "custom_vjp_call"
+VJP_FORWARD = "fwd_jaxpr_thunk"
+VJP_BACKWARD = "bwd"
+VJP_STRUCTURE = "out_trees"
+CUSTOM_BODY = "call_jaxpr"
+CUSTOM_CONST_COUNT = "num_consts"
+CUSTOM_SEES_ZEROS = "symbolic_zeros"
+
+# Calls into Python.
+PURE_CALLBACK = "pure_callback"
+CALLBACKS_WITH_EFFECTS = frozenset({"io_callback", "debug_callback", "debug_print"})
+CALLBACKS = CALLBACKS_WITH_EFFECTS | {PURE_CALLBACK}
+CALLBACK_FUNCTION = "callback"
+CALLBACK_BATCHING = "vmap_method"
+ONE_CALL_EACH = "sequential"  # the way of batching that suits any callback
+
+# For each of these primitives, a parameter that has no bearing on its values.
+INCIDENTAL = {
+    JIT: "name",
+    "remat2": "policy",  # It says what reverse mode stores, and what it computes again.
+    "reduce": "computation",  # This is a Python function, whose trace is another parameter.
+}
