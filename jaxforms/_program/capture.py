@@ -119,7 +119,7 @@ class _Builder:
             return self._literal(atom, reader, lift) if isinstance(atom, Literal) else slots[atom]
 
         for eqn in jaxpr.eqns:
-            operands = tuple(slot_of(atom, eqn) for atom in eqn.invars)
+            operands = tuple([slot_of(atom, eqn) for atom in eqn.invars])
             slots.update(zip(eqn.outvars, self._equation(eqn, operands), strict=True))
         return tuple(slot_of(atom, None) for atom in jaxpr.outvars)
 
@@ -159,7 +159,7 @@ class _Builder:
 
     def _new_results(self, count: int) -> tuple[Slot, ...]:
         first, self.result_count = self.result_count, self.result_count + count
-        return tuple(Slot("result", position) for position in range(first, self.result_count))
+        return tuple([Slot("result", position) for position in range(first, self.result_count)])
 
 
 def _has_shortcut(literal: Literal, reader: JaxprEqn | None) -> bool:

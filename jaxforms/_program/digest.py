@@ -10,10 +10,10 @@ A field of a dataclass is left out if it is declared with `field(metadata={"dige
 import dataclasses
 import hashlib
 import sys
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
@@ -27,10 +27,11 @@ from jax.tree_util import PyTreeDef
 from jaxforms._base.types import Tree
 from jaxforms._program import names
 from jaxforms._program.jaxprs import Params, consts_of, fixed_rule_in, is_jaxpr
-from jaxforms._program.steps import Step
+from jaxforms._program.steps import Slot, Step
 
 Description = Any  # nested tuples and lists of the plain types, whose `repr` says all about them
 _PLAIN_TYPES = frozenset({type(None), bool, int, float, complex, str, bytes})
+_LABEL_DIGITS = 16  # 64 bits, far more than the few types in one process need to stay apart
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,9 @@ class _Walk:
         self.obstacle: str | None = None
         self.local: list[int | str] = []  # what tells values apart in this process alone
         self.kept: list[Any] = []
-        self.printed: dict[int, str] = {}  # by id, since most steps share their settings and types
+        self.printed: dict[
+            int, str
+        ] = {}  # by id, since a jit repeats one sharding for each operand
         self.open_functions: set[int] = set()
 
     def finish(self, description: Description) -> Digest:
@@ -87,6 +90,18 @@ class _Walk:
             return value
         if type(value) in (tuple, list):
             return type(value).__name__, [self.describe(item) for item in value]
+        if type(value) is Slot:
+            return tuple(value)
+        if isinstance(value, Step):
+            return self._step(value)
+        if isinstance(value, np.ndarray):
+            return self._array(value)
+        if isinstance(value, np.dtype):
+            return "dtype", _label(value)
+        return self._describe_rare(value)
+
+    def _describe_rare(self, value: Any) -> Description:
+        """Try each family of values in turn. One that does not know the value returns None."""
         for describe in (self._as_program, self._as_numbers, self._as_record, self._as_part_of_jax):
             if (description := describe(value)) is not None:
                 return description
@@ -95,11 +110,12 @@ class _Walk:
 
     # Traced programs.
 
+    def _step(self, step: Step) -> Description:
+        operation = self._operation(step.primitive, step.params, len(step.outputs))
+        inputs = [f"{kind} {position}" for kind, position in step.inputs]
+        return "step", operation, inputs, len(step.outputs), _label(step.context)
+
     def _as_program(self, value: Any) -> Description | None:
-        if isinstance(value, Step):
-            operation = self._operation(value.primitive, value.params, len(value.outputs))
-            slots = [tuple(slot) for slot in value.inputs], len(value.outputs)
-            return "step", operation, slots, self._printed(value.context)
         if isinstance(value, ComparedByDigest):
             return self._include(value.digest)
         if is_jaxpr(value):
@@ -116,14 +132,14 @@ class _Walk:
         def atom(x: Any) -> Description:
             is_literal = isinstance(x, Literal)
             name = self.describe(x.val) if is_literal else numbers.setdefault(x, len(numbers))
-            return is_literal, name, self._printed(x.aval)
+            return is_literal, name, _label(x.aval)
 
         def atoms(xs: Sequence[Any]) -> Description:
             return [atom(x) for x in xs]
 
         def equation(eqn: Any) -> Description:
             operation = self._operation(eqn.primitive, eqn.params, len(eqn.outvars))
-            return operation, atoms(eqn.invars), atoms(eqn.outvars), self._printed(eqn.ctx)
+            return operation, atoms(eqn.invars), atoms(eqn.outvars), _label(eqn.ctx)
 
         inputs = atoms([*jaxpr.constvars, *jaxpr.invars])
         equations = [equation(eqn) for eqn in jaxpr.eqns]
@@ -137,7 +153,7 @@ class _Walk:
             return name, self._callback(params, results)
         if name == names.HI_PRIMITIVE:
             return name, self._hi_operation(params[names.HI_OPERATION])
-        return name, self._params(params, without=names.INCIDENTAL.get(name))
+        return name, self._params(params, without=names.INCIDENTAL.get(name)) if params else None
 
     def _params(self, params: Params, without: str | None = None) -> Description:
         return [(name, self.describe(params[name])) for name in sorted(params) if name != without]
@@ -171,17 +187,18 @@ class _Walk:
             return self._by_identity(value, obstacle="a value that is traced or mutable")
         if isinstance(value, Enum):
             return "enum", self._class(type(value)), value.name
-        if isinstance(value, np.dtype):
-            return "dtype", str(value)
         if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
             return "key", str(value.dtype), self.describe(jax.random.key_data(value))
-        if isinstance(value, jax.Array | np.ndarray | np.generic | int | float | complex):
+        if isinstance(value, jax.Array | np.generic | int | float | complex):
             # JAX's literals may be Python numbers that carry a dtype.
-            array = np.asarray(value, getattr(value, "dtype", None))
-            if array.dtype.hasobject:
-                return "objects", self.describe(array.tolist())
-            return "array", array.shape, str(array.dtype), _hash_of_bytes(array.tobytes())
+            return self._array(np.asarray(value, getattr(value, "dtype", None)))
         return None
+
+    def _array(self, array: np.ndarray) -> Description:
+        if array.dtype.hasobject:
+            return "objects", self.describe(array.tolist())
+        contents = array.tobytes().hex() if array.ndim == 0 else _hash_of_bytes(array.tobytes())
+        return "array", array.shape, _label(array.dtype), contents
 
     def _as_record(self, value: Any) -> Description | None:
         if isinstance(value, type):
@@ -277,6 +294,15 @@ class _Walk:
         self.obstacle = self.obstacle or part.obstacle
         self._note_locally(part)
         return "digest", part.text
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _label(value: Hashable) -> int:
+    """A number for a dtype, a type of array or a set of JAX's settings.
+
+    Every step has some of these. They are few, but slow to print and long when printed.
+    """
+    return int(_hash(value)[:_LABEL_DIGITS], 16)
 
 
 def _hash(description: Description) -> str:

@@ -4,7 +4,7 @@ JAX 0.10 has open and closed jaxprs, which later versions merge into one class. 
 `eqns`, `constvars`, `invars` and `outvars`, so only this module needs to tell them apart.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,7 +38,7 @@ def fixed_rule_in(value: Any) -> FixedRule | None:
 
 
 def is_jaxpr(value: Any) -> bool:
-    return hasattr(type(value), "eqns")
+    return hasattr(value, "constvars")
 
 
 def consts_of(jaxpr: Jaxpr) -> Sequence[Array]:
@@ -60,17 +60,23 @@ def primitives_in(primitive: Primitive, params: Params, results: int) -> Iterato
     yield primitive.name, results
     if primitive.name == names.HI_PRIMITIVE:
         params = params[names.HI_OPERATION].params
-    for jaxpr in _jaxprs_in(tuple(params.values())):
+    for jaxpr in _jaxprs_in(params.values()):
         for eqn in jaxpr.eqns:
             yield from primitives_in(eqn.primitive, eqn.params, len(eqn.outvars))
 
 
-def _jaxprs_in(value: Any) -> Iterator[Jaxpr]:
-    if is_jaxpr(value):
-        yield value
-    elif isinstance(value, tuple):
-        for item in value:
-            yield from _jaxprs_in(item)
+def holds_jaxprs(params: Params) -> bool:
+    return bool(params and _jaxprs_in(params.values()))
+
+
+def _jaxprs_in(values: Iterable[Any]) -> list[Jaxpr]:
+    found = []
+    for value in values:
+        if isinstance(value, tuple):
+            found += _jaxprs_in(value)
+        elif is_jaxpr(value):
+            found.append(value)
+    return found
 
 
 def rewrite_params(params: Params, change: Change) -> Params:

@@ -16,7 +16,15 @@ from jax.extend.linear_util import WrappedFun, wrap_init
 from jax.interpreters import ad
 
 from jaxforms._program import names
-from jaxforms._program.jaxprs import FixedRule, Params, evaluate, own_copy, rewrite, rewrite_params
+from jaxforms._program.jaxprs import (
+    FixedRule,
+    Params,
+    evaluate,
+    holds_jaxprs,
+    own_copy,
+    rewrite,
+    rewrite_params,
+)
 
 # A rule may call functions with rules, and most call their own function, so there is no last one.
 # Three orders cover the second derivatives of a solution, on top of the solver's own Jacobian.
@@ -32,7 +40,8 @@ class _Trace(NamedTuple):
 
 def with_fixed_rules(primitive: Primitive, params: Params, orders: int = FIXED_ORDERS) -> Params:
     """The parameters of an operation, with its rules and all rules within it fixed."""
-    params = rewrite_params(params, partial(with_fixed_rules, orders=orders))
+    if holds_jaxprs(params):
+        params = rewrite_params(params, partial(with_fixed_rules, orders=orders))
     if primitive.name == names.CUSTOM_JVP:
         return params | {names.JVP_RULE: _fix_jvp(params, orders)}
     if primitive.name == names.CUSTOM_VJP:

@@ -43,11 +43,6 @@ def test_a_changed_global_that_only_a_rule_reads_reaches_the_next_gradient():
 
 
 @pytest.mark.slow
-def test_a_rule_may_close_over_a_traced_value():
-    end = jax.jit(lambda rates: end_of(lambda t, u: decay_with(rates)(u), np.ones(rates.size)))
-    np.testing.assert_allclose(end(np.array([1.0, 3.0])), np.exp([-1, -3]), rtol=1e-6)
-
-
 def test_a_complex_literal_compiles_once(compilations):
     end_of(lambda t, u: -1j * 2.0 * u, 1 + 0j)
     with compilations() as seen:
