@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from jaxforms import dpnn
 from jaxforms._base.archive import Archive, PathLike, read
+from jaxforms.dpnn._model.model import from_archive
 from jaxforms.solution import Solution
 from jaxforms.storage import description_from_json, record_from_arrays
 from jaxforms.sweeps.result import Sweep
@@ -15,7 +15,7 @@ def load(path: PathLike) -> Any:
     A damaged, foreign or newer file raises `ValueError`.
     """
     archive = read(path)
-    readers = {"solution": _solution, "sweep": Sweep.from_archive, "dpnn": dpnn.from_archive}
+    readers = {"solution": _solution, "sweep": Sweep.from_archive, "dpnn": from_archive}
     if archive.kind not in readers:
         raise ValueError(f"{path} holds a {archive.kind!r}, not a solution, a sweep or a model")
     try:

@@ -10,9 +10,9 @@ try:
 except ImportError as error:
     raise ImportError("DPNNRegressor needs scikit-learn: install jaxforms[sklearn]") from error
 
-from .evolution import Evolution
-from .fitting import MIN_ROWS, fit
-from .search import Search
+from jaxforms.dpnn._evolution.trainer import Evolution
+from jaxforms.dpnn._fitting import MIN_ROWS, fit
+from jaxforms.dpnn._search.trainer import Search
 
 
 class DPNNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -27,6 +27,8 @@ class DPNNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     ----------
     model_ : Model
         The fitted model, with its formula and plots.
+    n_features_in_, feature_names_in_
+        The number of columns in the fit, and their names if they had any.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class DPNNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         table, target = validate_data(
             self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=MIN_ROWS
         )
+        # Validation strips the names, which the formula needs.
         if hasattr(self, "feature_names_in_"):
             table = dict(zip(self.feature_names_in_, table.T, strict=True))
         named = hasattr(y, "name") or hasattr(y, "columns")

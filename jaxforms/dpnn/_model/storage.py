@@ -1,4 +1,7 @@
-"""A model as the JSON description and the arrays of a jaxforms archive."""
+"""A model as the JSON description and the arrays of a jaxforms archive.
+
+The section "The file" of docs/dpnn.md lists the fields. They are the same in every format version.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .._base.archive import Archive, PathLike, write
-from .features import Feature, Features
-from .neuron import Law, Wiring
-from .schema import Input, Output, Schema
+from jaxforms._base.archive import Archive, PathLike, write
+from jaxforms.dpnn._data.features import Feature, Features
+from jaxforms.dpnn._data.schema import Input, Output, Schema
+from jaxforms.dpnn._model.neuron import Law, Neuron, Polynomial, Product, Wiring
 
 KIND = "dpnn"
 
@@ -55,56 +58,80 @@ def _require(condition: Any, reason: str) -> None:
 
 
 def _checked(value: Any, kind: type) -> Any:
+    """A JSON value that has exactly this type, and is finite."""
     _require(type(value) is kind, f"{value!r} should be of type {kind.__name__}")
     _require(kind is not float or math.isfinite(value), f"{value} should be finite")
     return value
 
 
 def _records(kind: Any, rows: list[dict[str, Any]]) -> tuple:
+    """Named tuples of this `kind`, with each field checked against its annotation."""
     _require(rows, f"it has no {kind.__name__.lower()}s")
     fields = kind.__annotations__.items()
-    return tuple(kind(*(_checked(row[name], type_) for name, type_ in fields)) for row in rows)
+    return tuple(
+        kind(**{name: _checked(row[name], type_) for name, type_ in fields}) for row in rows
+    )
 
 
 def _schema(meta: dict[str, Any]) -> Schema:
-    inputs, outputs = _records(Input, meta["inputs"]), _records(Output, meta["outputs"])
-    features = Features(_records(Feature, meta["features"]))
-    for feature in features.items:
-        _require(0 <= feature.column < len(inputs), "a feature reads a column that is not there")
+    schema = Schema(
+        inputs=_records(Input, meta["inputs"]),
+        outputs=_records(Output, meta["outputs"]),
+        features=Features(_records(Feature, meta["features"])),
+        labelled=_checked(meta["labelled"], bool),
+        flat_X=_checked(meta["flat_X"], bool),
+        flat_y=_checked(meta["flat_y"], bool),
+    )
+    columns = len(schema.inputs)
+    for feature in schema.features.items:
+        _require(0 <= feature.column < columns, "a feature reads a column that is not there")
         _require(feature.scale and feature.floor > 0, "a feature has no scale or no floor")
-    flags = (_checked(meta[name], bool) for name in ("labelled", "flat_X", "flat_y"))
-    schema = Schema(inputs, outputs, features, *flags)
-    _require(len(outputs) == 1 or not schema.flat_y, "a 1-D y has one output")
+    _require(len(schema.outputs) == 1 or not schema.flat_y, "a 1-D y has one output")
     return schema
 
 
-def _law(archive: Archive, role: str, index: int, schema: Schema) -> Law:
-    stored, count = archive.meta[role][index], schema.features.node_count
+def _wiring(stored: dict[str, Any], inputs: int) -> Wiring:
+    """A wiring in which each block and neuron reads only nodes that come before it."""
+    known_nodes = inputs
 
     def node(value: Any) -> int:
-        _require(0 <= _checked(value, int) < count, f"node {value} is read before it exists")
+        exists = 0 <= _checked(value, int) < known_nodes
+        _require(exists, f"node {value} is read before it exists")
         return value
+
+    def product(values: list[Any]) -> Product:
+        return tuple(map(node, values))
+
+    def polynomial(products: list[Any]) -> Polynomial:
+        return tuple(map(product, products))
 
     layers = []
     for layer in stored["layers"]:
         _require(layer and all(layer), "a layer or a block is empty")
-        layers.append(tuple(tuple(tuple(map(node, p)) for p in block) for block in layer))
-        count += len(layer)
+        layers.append(tuple(map(polynomial, layer)))
+        known_nodes += len(layer)
     neurons = tuple(
-        (tuple(map(node, plain)), tuple((node(n), _checked(p, float)) for n, p in raised))
+        Neuron(
+            plain=product(plain),
+            raised=tuple((node(base), _checked(power, float)) for base, power in raised),
+        )
         for plain, raised in stored["neurons"]
     )
-    wiring = Wiring(schema.features.node_count, tuple(layers), neurons)
-    weights, coefficients = (
-        archive.arrays[f"{role}.{index}.{name}"] for name in ("weights", "coefficients")
-    )
+    return Wiring(inputs=inputs, layers=tuple(layers), neurons=neurons)
+
+
+def _law(archive: Archive, role: str, index: int, schema: Schema) -> Law:
+    """One of the "laws" or the "doubts", as `role` says."""
+    wiring = _wiring(archive.meta[role][index], schema.features.node_count)
+    weights = archive.arrays[f"{role}.{index}.weights"]
+    coefficients = archive.arrays[f"{role}.{index}.coefficients"]
     _require(
-        neurons
-        and weights.ndim == 1 + (role == "doubts")
-        and weights.shape[-1] == len(neurons)
+        wiring.neurons
+        and weights.ndim == (2 if role == "doubts" else 1)
+        and weights.shape[-1] == len(wiring.neurons)
         and coefficients.shape == (wiring.starts[-1],),
         f"the arrays of {role}.{index} do not match its neurons",
     )
     for array in (weights, coefficients):
         _require(array.dtype.kind == "f" and np.isfinite(array).all(), "a number is not finite")
-    return Law(weights, coefficients, wiring)
+    return Law(weights=weights, coefficients=coefficients, wiring=wiring)

@@ -1,0 +1,1 @@
+"""The paper's networks, and the evolutionary trainer that it gives for them."""

@@ -1,0 +1,1 @@
+"""A fitted model: its neurons, its predictions, its formula, its plots and its file."""
