@@ -1,20 +1,30 @@
-"""The paper's networks against its equations, written out by hand, and the paper's trainer."""
+"""The paper's networks against its equations, written out in full."""
 
 import jax
 import numpy as np
 import pytest
 
-from experiments.dpnn.laws import NINE
 from jaxforms import dpnn
-from jaxforms.dpnn.features import Feature, Features
+from jaxforms.dpnn._data.features import Feature, Features
+from jaxforms.dpnn._evolution.pruning import active_part
+from jaxforms.dpnn._model.neuron import Law
 
 POINTS = np.random.default_rng(0).uniform(0.5, 3, (7, 3))
 
 
+def unscaled(inputs):
+    return Features(
+        tuple(
+            Feature(column=i, offset=0.0, scale=1.0, floor=1e-9, signed=False)
+            for i in range(inputs)
+        )
+    )
+
+
 def evaluate(network, inputs):
     """Every neuron at POINTS for random coefficients, and those coefficients block by block."""
-    features = Features(tuple(Feature(i, 0.0, 1.0, 1e-9, False) for i in range(inputs)))
-    wiring = network.blueprint(features).wiring
+    features = unscaled(inputs)
+    wiring = network._blueprint(features).wiring
     values = np.random.default_rng(1).uniform(0.5, 1.5, wiring.starts[-1])
     terms = wiring.terms(values, features.nodes(POINTS))
     in_jax = jax.jit(lambda c, x: wiring.terms(c, features.nodes(x)))(values, POINTS)
@@ -67,27 +77,19 @@ def test_squares_have_eqs_16_and_17():
     np.testing.assert_allclose(terms[4], top / block(b[4], x1, x2))
 
 
-@pytest.mark.parametrize(("case", "limit"), [(NINE[0], 1e-6), (NINE[1], 0.1)])
-def test_evolution_extrapolates_sums(case, limit):
-    model = dpnn.fit(*case.training(0), trainer=dpnn.Evolution(generations=1500))
-    assert case.error(model, case.far()) < limit
-
-
-def test_evolution_follows_its_seed():
-    data, network = NINE[2].training(0), dpnn.MultiLayer(squares=True)
-    first, again, other = (
-        dpnn.fit(*data, trainer=dpnn.Evolution(network, 5, seed=seed)).formula()
-        for seed in (1, 1, 2)
+def test_the_active_part_of_a_network_is_smaller_and_computes_the_same():
+    features, rng = unscaled(3), np.random.default_rng(2)
+    wiring = dpnn.MultiLayer()._blueprint(features).wiring
+    active = np.isin(np.arange(len(wiring.neurons)), [1, 20, 60])
+    law = Law(
+        weights=active * rng.uniform(0.5, 1.5, len(active)),
+        coefficients=rng.uniform(0.5, 1.5, wiring.starts[-1]),
+        wiring=wiring,
     )
-    assert first == again != other
-
-
-def test_evolution_stops_at_its_tolerance():
-    X, y = NINE[0].training(0)
-    model = dpnn.fit(X, y, trainer=dpnn.Evolution(tolerance=1e-3))
-    assert 1e-6 < model.rmse / np.sqrt(np.mean(y**2)) < 1e-3
-    with pytest.raises(ValueError, match="only the default trainer"):
-        model.spread(X)
+    part, nodes = active_part(law, active), features.nodes(POINTS)
+    np.testing.assert_allclose(part(nodes), law(nodes), rtol=1e-13)
+    blocks = range(wiring.inputs, wiring.inputs + len(part.wiring.blocks))
+    assert len(part.weights) == 3 and part.wiring.nodes_read >= set(blocks)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,9 @@
-"""Input as users type it, bad input, and scikit-learn."""
+"""Data as users type them, and bad data."""
 
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler
-from sklearn.utils.estimator_checks import check_estimator
 
 from jaxforms import dpnn
 
@@ -57,7 +53,7 @@ def test_two_dimensional_y_gives_a_law_per_column():
     assert model.spread(X).shape == (20, 3) and model.rmse.shape == (3,)
 
 
-def test_negative_constant_and_repeated_columns():
+def test_negative_constant_and_repeated_columns_do_not_hide_the_law():
     a, b = -X.T
     model = dpnn.fit(np.column_stack([a, 0 * a, b, b]), a * b / (a + b))
     assert model([-300, 0, -600, -600]) == pytest.approx(-200)
@@ -85,38 +81,3 @@ def test_negative_constant_and_repeated_columns():
 def test_bad_data_name_their_cause(X, y, message):
     with pytest.raises(ValueError, match=message):
         dpnn.fit(X, y)
-
-
-@pytest.mark.parametrize(
-    ("build", "message"),
-    [
-        (lambda: dpnn.Search(effort=0), "effort"),
-        (lambda: dpnn.Evolution(generations=1.5), "generations"),
-        (lambda: dpnn.Evolution(tolerance=np.nan), "tolerance"),
-        (lambda: dpnn.Evolution("one block"), "network"),
-        (lambda: dpnn.MultiLayer(layers=4), "layers"),
-        (lambda: dpnn.fit(X, Y, trainer="paper"), "trainer"),
-    ],
-)
-def test_bad_options_are_named(build, message):
-    with pytest.raises((ValueError, TypeError), match=message):
-        build()
-
-
-@pytest.mark.parametrize("progress", [True, False])
-def test_progress_bar(progress, capsys):
-    dpnn.fit(X, Y, progress=progress)
-    assert ("D-PNN" in capsys.readouterr().err) == progress
-
-
-@pytest.mark.slow
-def test_regressor_passes_check_estimator():
-    check_estimator(dpnn.DPNNRegressor(dpnn.Search(effort=0.02)), on_skip=None)
-
-
-def test_regressor_in_a_pipeline_and_cross_validation():
-    pipeline = make_pipeline(MaxAbsScaler(), dpnn.DPNNRegressor())
-    np.testing.assert_allclose(cross_val_score(pipeline, FRAME, Y, cv=2), 1)
-    regressor = dpnn.DPNNRegressor().fit(FRAME, Y)
-    assert regressor.model_.formula() == "y = mass*speed**2"
-    assert regressor.predict(FRAME, return_std=True)[1].max() < 1e-6
