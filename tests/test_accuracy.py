@@ -110,7 +110,7 @@ def test_max_length_and_output_times():
     # So many subdomains take several chunks.
     sol = jf.solve(FORCED, t_eval=t, max_length=1e-4)
     assert_allclose(sol.u_eval, forced_exact(t), atol=1e-9)
-    assert sol.record.rows is None
+    assert sol._record.rows is None
     with pytest.raises(ValueError, match="u_eval"):
         sol(1.0)
 

@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from jaxforms._solve import eager
 from numpy.testing import assert_allclose
 
 import jaxforms as jf
 from jaxforms import dpnn
-from jaxforms.march import chunks
 
 
 def decay(rate, u0=1, t1=1):
@@ -120,7 +120,7 @@ def test_adam_under_vmap():
 
 @pytest.mark.slow
 def test_members_in_lockstep_as_on_an_accelerator(monkeypatch):
-    monkeypatch.setattr("jaxforms.march.job.runs_in_turn", lambda: False)
+    monkeypatch.setattr("jaxforms._program.members.runs_in_turn", lambda: False)
     reset = jf.Event(lambda t, u, k: u[1] - 0.5, reset=lambda t, u, k: u.at[1].set(1))
     f = lambda t, u, k: [k * (jnp.cos(t) - u[0]) - jnp.sin(t), -u[1] * (1 + (k > 5))]
     grid = jf.sweep(jf.ODE(f, (0, 30), [1, 1], 1, events=reset), {"args": [1, 10, 1e6, 2]})
@@ -137,7 +137,7 @@ def test_one_long_subdomain_runs_in_chunks_and_can_be_interrupted(monkeypatch, c
         if len(calls) == 3:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(chunks.Runner, "_pace", pace)
+    monkeypatch.setattr(eager.Runner, "pace", pace)
     with pytest.raises(KeyboardInterrupt):
         jf.solve(decay(1.5), trainer=jf.Adam(10**9), subdomains=2, progress=True)
     assert calls[1:] == [100, 100]

@@ -10,10 +10,10 @@ import time
 
 import numpy as np
 import pytest
+from jaxforms.sweeps import executor
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxforms as jf
-from jaxforms.sweeps import executor
 
 SWEEP = """
 import jax, numpy as np, jaxforms as jf

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from jaxforms.forms import Weights, networks
+from jaxforms.forms._fast_networks import trained_networks
 from numpy.testing import assert_allclose
 
 import jaxforms as jf
 from experiments.problems import forced, forced_exact, rigid_body, rigid_body_invariants
-from jaxforms.network import Weights, networks, trained_networks
 
 FORCED = jf.ODE(forced, (0, 15), -1)
 

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jaxforms.network import Start
 
 import jaxforms as jf
 from experiments.benchmarks.timing import geometric_mean, once, side_by_side
 from experiments.problems import forced
-from jaxforms.network import Start
 
 SPAN, SUBDOMAINS, POINTS = 1.5, 10, 10
 # order, neurons, members

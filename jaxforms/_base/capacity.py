@@ -134,7 +134,9 @@ def for_trace(demand: Demand, limits: Limits, taped: bool) -> Capacity:
         )
     width = demand.row_floats + (demand.tape_floats if taped else 0)
     if demand.outputs is None or taped:
-        rows = demand.stops + _unforeseen_rows(demand, limits.subdomains or TRACED_SUBDOMAINS, limits)
+        rows = demand.stops + _unforeseen_rows(
+            demand, limits.subdomains or TRACED_SUBDOMAINS, limits
+        )
         _require_rows(rows, MOST_FLOATS // width, demand.stops, taped)
     else:
         # Only the subdomains that hold an output time are kept.
@@ -161,7 +163,9 @@ def _require_rows(rows: int, most: int, stops: int, taped: bool) -> None:
     if rows <= most:
         return
     remedy = f"set max_subdomains to at most {most - stops:,}" if most > stops else "use fewer"
-    reason = "since a derivative keeps them all" if taped else "or keep only some values with t_eval"
+    reason = (
+        "since a derivative keeps them all" if taped else "or keep only some values with t_eval"
+    )
     raise ValueError(
         f"a buffer for {rows:,} subdomains would take more than 4 GB: {remedy}, {reason}"
     )

@@ -24,7 +24,9 @@ def scan_links(
     def on_page(k: Integer, state: tuple[Tree, Chain]) -> tuple[Tree, Chain]:
         carry, result = state
         first = page * (pages - 1 - k if reverse else k)
-        links, rights = jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, first, page), (chain, right))
+        links, rights = jax.tree.map(
+            lambda x: lax.dynamic_slice_in_dim(x, first, page), (chain, right)
+        )
         used = jnp.minimum(page, longest - first)
 
         def on_link(j: Integer, state: tuple[Tree, Chain]) -> tuple[Tree, Chain]:

@@ -152,7 +152,9 @@ class Replay:
         (job, stops), decisions = inputs, self.decisions
         t, kind = stops.at_end(decisions.stop, decisions.arrived, x.end)
         u = self._state_at_end(inputs, x)
-        return {"u_next": x.u_next - job.system.after_resets(t, u, decisions.fired, jumps_at(job, kind))}
+        return {
+            "u_next": x.u_next - job.system.after_resets(t, u, decisions.fired, jumps_at(job, kind))
+        }
 
     def _state_at_end(self, inputs: Inputs, x: Unknowns) -> Vector:
         """u(end), before any reset."""

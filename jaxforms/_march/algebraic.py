@@ -76,7 +76,9 @@ def index_of(M: Matrix, J: Matrix) -> Integer:
             was_singular=dimension > 0,
         )
 
-    first = _Pencil(M=M, J=J, magnitude=jnp.abs(M), index=jnp.int32(-1), was_singular=jnp.bool(True))
+    first = _Pencil(
+        M=M, J=J, magnitude=jnp.abs(M), index=jnp.int32(-1), was_singular=jnp.bool(True)
+    )
     return lax.while_loop(lambda x: x.was_singular & (x.index < HIGHEST_INDEX), extend, first).index
 
 

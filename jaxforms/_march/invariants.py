@@ -31,7 +31,9 @@ class Invariants(NamedTuple):
         return ~(self.drift <= _MOST_DRIFT)
 
 
-def project(system: System, u: Vector, held: Invariants, scale: Vector) -> tuple[Vector, Invariants]:
+def project(
+    system: System, u: Vector, held: Invariants, scale: Vector
+) -> tuple[Vector, Invariants]:
     """The nearest state that has the `held` invariants, and those with the drift of `u` added.
 
     Distances are measured in units of `scale`, the error allowed in each component.

@@ -37,7 +37,9 @@ def march(job: Job, stops: Stops, capacity: Capacity, state: State, buffers: Buf
 
         def proceed(carry: Carry) -> Flag:
             state, buffers = carry
-            is_busy = state.is_running if until is None else state.is_running & (state.stop == until)
+            is_busy = (
+                state.is_running if until is None else state.is_running & (state.stop == until)
+            )
             must_pause = (buffers.fuel <= 0) | buffers.has_no_free_row | buffers.exceed(capacity)
             # Members pause together, so that the trainer's memory needs no masking.
             return largest(is_busy) & ~largest(state.is_running & must_pause)
@@ -120,5 +122,7 @@ def record_of(job: Job, outcome: Outcome, rows: Array, crossings: Array | None) 
         outcome=description.outcome.pack(outcome),
         rows=rows if t_eval is None else None,
         crossings=crossings,
-        u_eval=None if t_eval is None else dense.evaluate(description, outcome, rows, t_eval.ravel()),
+        u_eval=None
+        if t_eval is None
+        else dense.evaluate(description, outcome, rows, t_eval.ravel()),
     )

@@ -81,7 +81,9 @@ def _subdomains(value: Any, name: str, system: System) -> int | Float[Array, "ed
         return as_count(value, name, 1, MOST_FIXED_SUBDOMAINS)
     edges, t0, t1 = as_reals(value, name), system.t0, system.t1
     if edges.ndim != 1 or len(edges) < 2:
-        raise ValueError(f"subdomains must be a count or at least two edges, got shape {edges.shape}")
+        raise ValueError(
+            f"subdomains must be a count or at least two edges, got shape {edges.shape}"
+        )
     if is_traced(edges, t0, t1):
         return edges
     if (np.diff(edges) * (1 if t1 >= t0 else -1) <= 0).any():

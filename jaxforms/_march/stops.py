@@ -88,7 +88,9 @@ def _inner_edges(job: Job, t0: Scalar, direction: Scalar, span: Scalar) -> Float
     return span * (np.arange(1, count, dtype=t0.dtype) / count)
 
 
-def _between_stops(t0: Scalar, t1: Scalar, direction: Scalar, time: PerStop) -> tuple[PerStop, PerStop]:
+def _between_stops(
+    t0: Scalar, t1: Scalar, direction: Scalar, time: PerStop
+) -> tuple[PerStop, PerStop]:
     """For each stop, a range just inside it and the one before, and never outside the span."""
     first, last, forward = direction * t0, direction * t1, direction * time
 

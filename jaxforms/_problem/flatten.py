@@ -55,7 +55,9 @@ def flatten(source: Source, state: Tree, args: tuple[Any, ...]) -> Flattened:
             packing = replace(packing, dtypes=dtypes)
 
 
-def _flatten_with_any_integers(source: Source, packing: Packing, args: tuple[Any, ...]) -> Flattened:
+def _flatten_with_any_integers(
+    source: Source, packing: Packing, args: tuple[Any, ...]
+) -> Flattened:
     """The integers in `args` are first taken for floats, and kept only if that fails."""
     try:
         return _Flattener(source, packing, *split_args(args, keep_integers=False)).flatten()
@@ -95,7 +97,9 @@ class _Flattener:
             second_order=source.second_order,
             events=tuple(EventKind(x.terminal, x.direction) for x in source.events),
         )
-        return Flattened(functions=functions, signature=signature, numbers=numbers, frame=self.frame)
+        return Flattened(
+            functions=functions, signature=signature, numbers=numbers, frame=self.frame
+        )
 
     def slope(self, t: Scalar, u: Vector, numbers: list[Array]) -> Vector:
         state = self._unpack(u)

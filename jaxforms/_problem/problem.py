@@ -1,7 +1,7 @@
 """What all kinds of problem share: checks, copies, and being a pytree."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import fields
 from typing import Any, ClassVar, Self
 
 import jax
@@ -160,7 +160,9 @@ class Problem:
         new = object.__new__(cls)
         vars(new).update(zip(_ARRAY_FIELDS, arrays, strict=True))
         vars(new).update({cls._equation_name: equation}, events=events, invariants=invariants)
-        new._flat = Flattened(functions=functions, signature=signature, numbers=numbers, frame=frame)
+        new._flat = Flattened(
+            functions=functions, signature=signature, numbers=numbers, frame=frame
+        )
         return new
 
 

@@ -48,7 +48,9 @@ class Tolerance(NamedTuple):
         return self.floor(peak) + self.rtol * jnp.maximum(smaller_end, _CROSSING_SHARE * size)
 
 
-def magnitude(u: Float[Array, "states ..."], partner: np.ndarray | None) -> Float[Array, "states ..."]:
+def magnitude(
+    u: Float[Array, "states ..."], partner: np.ndarray | None
+) -> Float[Array, "states ..."]:
     """|u|, where both parts of a complex number have the larger one's."""
     if partner is None:
         return jnp.abs(u)

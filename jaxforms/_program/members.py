@@ -11,7 +11,7 @@ import jax
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxforms._base.trees import select
+from jaxforms._base.trees import leaves_at, select, with_leaves
 from jaxforms._base.types import Tree
 
 
@@ -44,12 +44,8 @@ def over_members(function: Callable[..., Tree], axes: Tree, in_turn: bool) -> Ca
         return jax.vmap(function, axes)
 
     def mapped(*args: Tree) -> Tree:
-        leaves, tree = jax.tree.flatten(args)
-        flat_axes = tree.flatten_up_to(tuple(axes))
-        own = {i: x for i, x in enumerate(leaves) if flat_axes[i] is not None}
-        return lax.map(
-            lambda own: function(*tree.unflatten([own.get(i, x) for i, x in enumerate(leaves)])),
-            own,
-        )
+        flat_axes = jax.tree.structure(args).flatten_up_to(tuple(axes))
+        own = leaves_at(args, (i for i, axis in enumerate(flat_axes) if axis is not None))
+        return lax.map(lambda member: function(*with_leaves(args, member)), own)
 
     return mapped

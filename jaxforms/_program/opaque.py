@@ -14,77 +14,91 @@ from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from jaxforms._base.trees import Leaves
 from jaxforms._base.types import Tree
 from jaxforms._program.kernels import as_one_kernel
 from jaxforms._program.members import over_members
+from jaxforms._program.settings import own_settings
 
-Leaves = Sequence[Array]
-Tangents = dict[int, Array]  # by position among the leaves; missing ones are zero
+Arrays = Sequence[Array]
 
 
 @dataclass(frozen=True, eq=False)
 class _Rules:
-    run: Callable[..., Leaves]
-    jvp: Callable[[Leaves, Tangents], tuple[Leaves, Leaves]]
-    shapes: Sequence[Any]
+    """The function on flat lists of arrays."""
+
+    run: Callable[..., Arrays]
+    jvp: Callable[[Arrays, Leaves], tuple[Arrays, Arrays]]  # a missing tangent is zero
+    shapes: Sequence[jax.ShapeDtypeStruct]  # of the results
     in_turn: bool
 
 
 def opaque(
     function: Callable[[Tree], Tree],
-    jvp: Callable[[Tree, Tangents], tuple[Tree, Tree]],
+    jvp: Callable[[Tree, Leaves], tuple[Tree, Tree]],
     given: Tree,
     result: Tree,
     in_turn: bool,
 ) -> Tree:
     """`function(given)`, a pytree of float arrays shaped like `result`.
 
-    With `in_turn`, `vmap` runs its members one after the other.
+    `jvp(given, tangents)` gets the tangents of the leaves that have any. Neither function may close
+    over a traced value. With `in_turn`, `vmap` runs its members one after the other.
     """
     leaves, in_tree = jax.tree.flatten(given)
     shapes, out_tree = jax.tree.flatten(result)
 
-    def flat_jvp(leaves: Leaves, tangents: Tangents) -> tuple[Leaves, Leaves]:
+    def flat_run(*leaves: Array) -> Arrays:
+        return jax.tree.leaves(as_one_kernel(function, in_tree.unflatten(leaves)))
+
+    def flat_jvp(leaves: Arrays, tangents: Leaves) -> tuple[Arrays, Arrays]:
         value, tangent = jvp(in_tree.unflatten(leaves), tangents)
         return jax.tree.leaves(value), jax.tree.leaves(tangent)
 
-    run = jax.jit(
-        lambda *leaves: jax.tree.leaves(as_one_kernel(function, in_tree.unflatten(leaves)))
-    )
-    return out_tree.unflatten(_march_p.bind(*leaves, rules=_Rules(run, flat_jvp, shapes, in_turn)))
+    rules = _Rules(run=jax.jit(flat_run), jvp=flat_jvp, shapes=shapes, in_turn=in_turn)
+    return out_tree.unflatten(_opaque_p.bind(*leaves, rules=rules))
 
 
-def _jvp(primals: Leaves, tangents: Leaves, *, rules: _Rules) -> tuple[Leaves, Leaves]:
+@own_settings()
+def _run(*leaves: Array, rules: _Rules) -> Arrays:
+    return rules.run(*leaves)
+
+
+def _result_types(*_: Any, rules: _Rules) -> list[Any]:
+    return [jax.core.ShapedArray(shape.shape, shape.dtype) for shape in rules.shapes]
+
+
+@own_settings()
+def _jvp(primals: Arrays, tangents: Arrays, *, rules: _Rules) -> tuple[Arrays, Arrays]:
     return rules.jvp(primals, {i: t for i, t in enumerate(tangents) if type(t) is not ad.Zero})
 
 
 def _batch(
-    leaves: Leaves, dims: Sequence[int | None], *, rules: _Rules
-) -> tuple[Leaves, list[int]]:
+    axis: Any, leaves: Arrays, dims: Sequence[int | None], *, rules: _Rules
+) -> tuple[Arrays, list[int | None]]:
+    """The batch is an opaque function too, whose rules are those of a member, mapped."""
+    if all(dim is None for dim in dims):
+        return _opaque_p.bind(*leaves, rules=rules), [None] * len(rules.shapes)
     axes = [None if dim is None else 0 for dim in dims]
-    leaves = [
-        x if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in zip(leaves, dims, strict=True)
-    ]
-    size = len(leaves[axes.index(0)])
+    pairs = zip(leaves, dims, strict=True)
+    leaves = [x if dim is None else jnp.moveaxis(x, dim, 0) for x, dim in pairs]
 
-    def jvp(leaves: Leaves, tangents: Tangents) -> tuple[Leaves, Leaves]:
+    def jvp(leaves: Arrays, tangents: Leaves) -> tuple[Arrays, Arrays]:
         return jax.vmap(rules.jvp, (axes, {i: axes[i] for i in tangents}))(list(leaves), tangents)
 
-    shapes = [jax.ShapeDtypeStruct((size, *shape.shape), shape.dtype) for shape in rules.shapes]
-    run = jax.jit(over_members(rules.run, tuple(axes), rules.in_turn))
-    return _march_p.bind(*leaves, rules=_Rules(run, jvp, shapes, rules.in_turn)), [0] * len(shapes)
+    batched = _Rules(
+        run=jax.jit(over_members(rules.run, tuple(axes), rules.in_turn)),
+        jvp=jvp,
+        shapes=[jax.ShapeDtypeStruct((axis.size, *x.shape), x.dtype) for x in rules.shapes],
+        in_turn=rules.in_turn,
+    )
+    return _opaque_p.bind(*leaves, rules=batched), [0] * len(rules.shapes)
 
 
-def _run(*leaves: Array, rules: _Rules) -> Leaves:
-    return rules.run(*leaves)
-
-
-_march_p = Primitive("march")
-_march_p.multiple_results = True
-_march_p.def_impl(_run)
-_march_p.def_abstract_eval(
-    lambda *_, rules: [jax.core.ShapedArray(s.shape, s.dtype) for s in rules.shapes]
-)
-mlir.register_lowering(_march_p, mlir.lower_fun(_run, multiple_results=True))
-ad.primitive_jvps[_march_p] = _jvp
-batching.primitive_batchers[_march_p] = _batch
+_opaque_p = Primitive("march")
+_opaque_p.multiple_results = True
+_opaque_p.def_impl(_run)
+_opaque_p.def_abstract_eval(_result_types)
+mlir.register_lowering(_opaque_p, mlir.lower_fun(_run, multiple_results=True))
+ad.primitive_jvps[_opaque_p] = _jvp
+batching.fancy_primitive_batchers[_opaque_p] = _batch

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.extend.core import get_opaque_trace_state
 
 from jaxforms._base.types import Tree
@@ -33,3 +34,8 @@ def is_traced(*trees: Tree) -> bool:
 def namespace(*trees: Tree) -> Any:
     """NumPy for known values, since it compiles nothing; `jax.numpy` for traced ones."""
     return jnp if is_traced(*trees) else np
+
+
+def on_host(array: Array) -> Array:
+    """A known array as NumPy's, on which slicing and arithmetic compile nothing."""
+    return array if is_traced(array) else np.asarray(array)

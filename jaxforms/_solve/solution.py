@@ -79,7 +79,11 @@ class Solution(Result):
     @property
     def status(self) -> Any:
         """A `Status`; for a batch or under a trace, its integer value."""
-        return Status(int(self._outcome.status)) if self._is_plain else self._outcome.status.astype("int32")
+        return (
+            Status(int(self._outcome.status))
+            if self._is_plain
+            else self._outcome.status.astype("int32")
+        )
 
     @property
     def message(self) -> Any:
@@ -222,7 +226,9 @@ class Solution(Result):
         edges = None if description.adaptive or self._record.rows is None else self.edges
         truth = reference_values(system, description, self._outcome, edges, t.ravel())
         # The problem's own containers, which a solution that was loaded may lack.
-        error = jax.tree.map(jnp.asarray, system.signature.state.unpack(values - truth.reshape(values.shape)))
+        error = jax.tree.map(
+            jnp.asarray, system.signature.state.unpack(values - truth.reshape(values.shape))
+        )
         return error[0] if description.signature.second_order else error
 
     def _is_t_eval(self, t: Array) -> bool:

@@ -1,5 +1,6 @@
-"""Writing the members' values into a system and a plan, with the members as the leading axis."""
+"""The system of a block: the members' values written into it, on a leading axis."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -7,96 +8,51 @@ import jax
 import numpy as np
 
 from jaxforms._base.types import Tree
-from jaxforms.flatten import split_args
-from jaxforms.plan import Plan
-from jaxforms.problem import Problem
-from jaxforms.system import System
+from jaxforms._inputs.checks import is_numeric
+from jaxforms._problem.args import split_args
+from jaxforms._problem.paths import assign, field_of, is_array
+from jaxforms._problem.problem import Problem, keeps_integers, system_of
+from jaxforms._problem.system import System
 
-Values = dict[str, Tree]  # by the names of the axes
 
+def system_of_members(problem: Problem, values: Mapping[str, Tree], count: int) -> System:
+    """`values` holds the rows of `count` members, by the names of the axes."""
+    system, varied = system_of(problem), set(map(field_of, values))
 
-def batched_system(problem: Problem, values: Values, count: int) -> System:
-    system, varied = problem.system, {name.split(".")[0] for name in values}
-    shared: dict[int, Any] = {}
-
-    def with_axis(leaf: Any) -> Any:
-        if not _is_array(leaf):
-            return leaf
-        view = np.broadcast_to(leaf, (count, *leaf.shape))
-        shared[id(view)] = view, leaf
-        return view
-
-    def field(own: str) -> Tree:
-        tree = jax.tree.map(with_axis, getattr(problem, own))
-        for name, value in values.items():
-            if name.split(".")[0] == own:
-                tree = assign(tree, name, value, members=True)
-        return tree
+    def field(name: str, shares: bool = False) -> Tree:
+        own = {path: rows for path, rows in values.items() if field_of(path) == name}
+        return _of_members(getattr(problem, name), own, count, shares)
 
     if "t_span" in varied:
         t0, t1 = field("t_span")
         system = replace(system, t0=t0, t1=t1)
     if "args" in varied:
-        # What all members share, such as the weights of a neural ODE, is not copied for each.
-        args = jax.tree.map(lambda x: shared.get(id(x), (x, x))[1], field("args"))
-        system = replace(system, args=split_args(args, problem.has_static_integers)[0])
-    pack = system.signature.state.pack
-    if varied & {"u0", "du0"} and system.signature.second_order:
+        numbers, _ = split_args(field("args", shares=True), keeps_integers(problem))
+        system = replace(system, args=numbers)
+    starts, pack = varied & {"u0", "du0"}, system.signature.state.pack
+    if starts and system.signature.second_order:
         return replace(system, u0=pack((field("u0"), field("du0"))))
-    return replace(system, **{name: pack(field(name)) for name in varied & {"u0", "du0"}})
+    return replace(system, **{name: pack(field(name)) for name in starts})
 
 
-def batched_plan(plan: Plan, values: Values) -> Plan:
-    tolerance = plan.tolerance._replace(**{k: values[k] for k in values.keys() & {"rtol", "atol"}})
-    plan = replace(plan, tolerance=tolerance, max_length=values.get("max_length", plan.max_length))
-    method: Any = plan.method
-    if "learning_rate" in values:
-        method = replace(method, optimizer=replace(method.optimizer, rate=values["learning_rate"]))
-    if values.keys() & {"order", "init", "seed"}:
-        fit = method.fit
-        start = values.get("init", fit.start)
-        start = start._replace(seed=values.get("seed", start.seed))
-        method = replace(
-            method, fit=replace(fit, start=start, order=values.get("order", fit.order))
-        )
-    return replace(plan, method=method)
+def _of_members(content: Tree, values: Mapping[str, Tree], count: int, shares: bool) -> Tree:
+    """The `content` of a field, with the members on a leading axis of each array.
 
-
-def assign(tree: Tree, name: str, value: Any, members: bool = False) -> Tree:
-    """`tree` with `value` at the place that a name such as ``args.0.k`` gives after its first word.
-
-    With `members`, both lead with an axis of members.
+    If it `shares`, the arrays that no value reaches stay as they are. The weights of a neural ODE
+    are then not copied for each member.
     """
+    untouched: dict[int, tuple[Any, Any]] = {}  # by the id of a view: the view, and its array
 
-    def descend(node: Tree, keys: list[str]) -> Tree:
-        if not keys:
-            # One number for each member may stand for a whole array, as it may in du0.
-            fills = members and _is_array(node) and _is_array(value) and value.ndim == 1
-            return np.broadcast_to(value, node.T.shape).T if fills else value
-        if _is_array(node):
-            return set_entry(np.asarray(node), keys)
-        pairs, structure = jax.tree.flatten_with_path(node, is_leaf=lambda child: child is not node)
-        own = [jax.tree_util.keystr(path, simple=True) for path, _ in pairs]
-        if keys[0] not in own:
-            others = ", ".join(filter(None, own)) or "none"
-            raise ValueError(
-                f"unknown axis {name!r}: there is no part {keys[0]!r}; parts: {others}"
-            )
-        children, k = [child for _, child in pairs], own.index(keys[0])
-        children[k] = descend(children[k], keys[1:])
-        return structure.unflatten(children)
+    def with_axis(leaf: Any) -> Any:
+        if not (is_array(leaf) and is_numeric(leaf)):
+            return leaf
+        view = np.broadcast_to(leaf, (count, *leaf.shape))
+        untouched[id(view)] = view, leaf
+        return view
 
-    def set_entry(array: np.ndarray, keys: list[str]) -> np.ndarray:
-        changed: Any = array.astype(np.result_type(array, np.asarray(value)))
-        try:
-            changed[(*[slice(None)] * members, *map(int, keys))] = value
-        except (ValueError, IndexError) as error:
-            shape = array.shape[members:]
-            raise ValueError(f"the axis {name!r} does not fit an array of shape {shape}") from error
-        return changed
-
-    return descend(tree, name.split(".")[1:])
-
-
-def _is_array(leaf: Any) -> bool:
-    return isinstance(leaf, np.ndarray | np.generic | jax.Array)
+    content = jax.tree.map(with_axis, content)
+    for path, rows in values.items():
+        content = assign(content, path, rows, members=True)
+    if not shares:
+        return content
+    return jax.tree.map(lambda x: untouched[id(x)][1] if id(x) in untouched else x, content)

@@ -12,118 +12,128 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
+from jaxtyping import Int
 
 from jaxforms._base.types import Tree
-from jaxforms.form import Form
-from jaxforms.march.job import Job
-from jaxforms.network import Uniform
-from jaxforms.plan import make_plan
-from jaxforms.problem import Problem
-from jaxforms.solve import make_job
-from jaxforms.sweeps.axes import FORM_NAMES, PROBLEM_NAMES, TRAINER_NAMES, Column
-from jaxforms.sweeps.batches import assign, batched_plan, batched_system
-from jaxforms.sweeps.tables import as_table, checked, typical_value
+from jaxforms._march.job import Job
+from jaxforms._problem.problem import Problem, system_of
+from jaxforms._sweep.axes import axis_named, is_of_problem, wholes_first, with_values
+from jaxforms._sweep.batches import system_of_members
+from jaxforms._sweep.calls import Call
+from jaxforms._sweep.columns import Column
+from jaxforms._sweep.tables import Context, Table
 
-Options = dict[str, Any]
+Members = Int[np.ndarray, "members"]  # flat positions in the grid, ascending
 
 
 @dataclass(frozen=True)
 class Group:
-    problem: Problem
-    job: Job  # of a typical member, with the highest order
-    shape: tuple[int, ...]
-    members: np.ndarray  # flat positions in the grid, ascending
-    tables: list[Column]
+    problem: Problem  # of a typical member
+    job: Job
+    shape: tuple[int, ...]  # of the grid
+    members: Members
+    batched: list[Column]  # with the rows of their tables as values
 
-    def values(self, members: np.ndarray, field: str | None = None) -> dict[str, Tree]:
-        """What these members have in each table, or in those of one field."""
-        columns = [column for column in self.tables if field in (None, column.field)]
+    def values(self, members: Members, field: str | None = None) -> dict[str, Tree]:
+        """What these members have in each batched column, or in those of one field."""
+        columns = [column for column in self.batched if field in (None, column.field)]
         index = np.unravel_index(members, self.shape) if columns else ()
         return {c.name: jax.tree.map(itemgetter(index[c.axis]), c.values) for c in columns}
 
     def extent(self) -> tuple[float, float]:
         """The earliest and the latest time of any member."""
         values = self.values(self.members, "t_span")
-        system = batched_system(self.problem, values, len(self.members))
+        system = system_of_members(self.problem, values, len(self.members))
         return min(system.t0.min(), system.t1.min()), max(system.t0.max(), system.t1.max())
 
-    def leaves(self, members: np.ndarray) -> list[np.ndarray]:
+    def leaves(self, members: Members) -> list[Array]:
         """The leaves of the job, with a leading axis on those that differ by member."""
         values = self.values(members)
-        system = batched_system(self.problem, values, len(members))
-        job = replace(self.job, system=system, plan=batched_plan(self.job.plan, values))
+        system = system_of_members(self.problem, values, len(members))
+        job = replace(self.job, system=system, plan=self.job.plan.for_members(values))
         pairs = zip(jax.tree.leaves(job), jax.tree.leaves(self.job), strict=True)
-        return [np.asarray(leaf, like.dtype) for leaf, like in pairs]
+        return [leaf if leaf is like else np.asarray(leaf, like.dtype) for leaf, like in pairs]
 
 
-def make_groups(
-    problem: Problem, shape: tuple[int, ...], columns: list[Column], options: Options
-) -> list[Group]:
-    # A whole value comes before any part of it: `form` before `order`, `args` before `args.0`.
-    columns = sorted(
-        columns, key=lambda c: (c.name not in ("form", "trainer", "init"), c.name.count("."))
-    )
-    tables = {c.name: as_table(c, columns, problem, options) for c in columns}
-    batched = [c for c in columns if tables[c.name] is not None]
+def make_groups(call: Call, shape: tuple[int, ...], columns: list[Column]) -> list[Group]:
+    columns = sorted(columns, key=lambda column: wholes_first(column.name))
+    tables = _tables(call, columns)
+    batched = [c._replace(values=tables[c.name].rows) for c in columns if c.name in tables]
+    typical = {name: table.typical for name, table in tables.items()}
     groups = []
-    for chosen, members in _partition(shape, [c for c in columns if tables[c.name] is None]):
-        typical = {
-            c.name: typical_value(c, tables[c.name]) for c in columns if c.name not in chosen
-        }
-        values = {c.name: (chosen | typical)[c.name] for c in columns}
-        own_problem, job = _member(problem, values, options)
-        own_tables = [checked(column, tables[column.name], job) for column in batched]
-        groups.append(Group(own_problem, job, shape, members, own_tables))
+    for chosen, members in _partition(shape, [c for c in columns if c.name not in tables]):
+        problem, job = with_values(call, typical | chosen).build()
+        if not groups:
+            _check_extremes(call, typical | chosen, tables)
+        groups.append(
+            Group(problem=problem, job=job, shape=shape, members=members, batched=batched)
+        )
+    _require_alike(groups)
+    return groups
+
+
+def _tables(call: Call, columns: list[Column]) -> dict[str, Table]:
+    """The table of each column that has one."""
+    context = Context(
+        problem=call.problem,
+        system=system_of(call.problem),
+        trainer=call.options.get("trainer"),
+        names=[column.name for column in columns],
+    )
+
+    def tables_of(columns: list[Column], context: Context) -> dict[str, Table]:
+        tables = {c.name: axis_named(c.name).table(c, context) for c in columns}
+        return {name: table for name, table in tables.items() if table is not None}
+
+    # The problem's axes come first, since they may change the state that an option must fit.
+    own = [column for column in columns if is_of_problem(column.name)]
+    tables = tables_of(own, context)
+    first = {c.name: tables[c.name].typical if c.name in tables else c.values[0] for c in own}
+    if others := [column for column in columns if not is_of_problem(column.name)]:
+        system = system_of(with_values(call, first).changed_problem())
+        tables |= tables_of(others, context._replace(system=system))
+    return tables
+
+
+def _check_extremes(call: Call, values: dict[str, Any], tables: dict[str, Table]) -> None:
+    for name, table in tables.items():
+        for extreme in table.extremes:
+            with_values(call, values | {name: extreme}).build()
+
+
+def _require_alike(groups: list[Group]) -> None:
     if len({group.job.system.signature.state for group in groups}) > 1:
         raise ValueError("all members of a sweep need states of one shape: check the axis of u0")
-    return groups
+    for group in groups:
+        if group.job.plan.edges is not None and any(c.field == "t_span" for c in group.batched):
+            raise ValueError(
+                "edges belong to one span: to sweep t_span, give `subdomains` as a count"
+            )
 
 
 def _partition(
     shape: tuple[int, ...], columns: list[Column]
-) -> Iterator[tuple[Options, np.ndarray]]:
+) -> Iterator[tuple[dict[str, Any], Members]]:
     """Each combination of the values of `columns`, with the members that have it."""
-    choices = []
-    for axis, length in enumerate(shape):
-        own = [column for column in columns if column.axis == axis]
-        alike: dict[Any, list[int]] = {}
-        for i in range(length if own else 0):
-            alike.setdefault(tuple(_identity(column.values[i], i) for column in own), []).append(i)
-        choices.append([np.array(indices) for indices in alike.values()] or [np.arange(length)])
-    for indices in itertools.product(*choices):
-        members = np.ravel_multi_index(np.ix_(*indices), shape).ravel()
-        yield {c.name: c.values[indices[c.axis][0]] for c in columns}, members
+    classes = [
+        _alike_positions(length, [column for column in columns if column.axis == axis])
+        for axis, length in enumerate(shape)
+    ]
+    for positions in itertools.product(*classes):
+        members = np.ravel_multi_index(np.ix_(*positions), shape).ravel()
+        yield {c.name: c.values[positions[c.axis][0]] for c in columns}, members
 
 
-def _identity(value: Any, position: int) -> Any:
-    return (value,) if isinstance(value, str | int | float | np.number) else position
+def _alike_positions(length: int, columns: list[Column]) -> list[np.ndarray]:
+    """The positions along one axis, in classes that have the same values in all `columns`."""
+    if not columns:
+        return [np.arange(length)]
 
+    def identity(value: Any, position: int) -> Any:
+        return (value,) if isinstance(value, str | int | float | np.number) else position
 
-def _member(problem: Problem, values: Options, options: Options) -> tuple[Problem, Job]:
-    """One member, through the same checks as its own solve."""
-    fields: Options = {}
-    options = dict(options)
-    for name, value in values.items():
-        field = name.split(".")[0]
-        if field in PROBLEM_NAMES:
-            fields[field] = assign(fields.get(field, getattr(problem, field)), name, value)
-        elif name in FORM_NAMES:
-            options["form"] = replace(options.get("form") or Form(), **{name: value})
-        elif name in TRAINER_NAMES:
-            if not hasattr(options.get("trainer"), name):
-                raise ValueError(
-                    f"the axis {name!r} needs a trainer that has one, such as Adam(epochs)"
-                )
-            options["trainer"] = replace(options["trainer"], **{name: value})
-        elif name == "seed":
-            init = options.get("init") or Uniform(-0.5, 0.5)
-            if not isinstance(init, Uniform):
-                raise ValueError(f"the axis 'seed' needs init=Uniform(low, high), got {init!r}")
-            options["init"] = replace(init, seed=value)
-        else:
-            options[name] = value
-    problem = problem.replace(**fields) if fields else problem
-    budget, t_eval = options.pop("max_subdomains", None), options.pop("t_eval", None)
-    # Members may differ in their spans, so the sweep checks the output times against them all.
-    plan = make_plan(problem.system, **options).with_outputs(t_eval)
-    return problem, make_job(problem.system, plan, budget)
+    classes: dict[Any, list[int]] = {}
+    for i in range(length):
+        classes.setdefault(tuple(identity(column.values[i], i) for column in columns), []).append(i)
+    return [np.array(positions) for positions in classes.values()]

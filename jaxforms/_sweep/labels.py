@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxforms.sweeps.axes import Column, stacked
+from jaxforms._sweep.columns import Column, stacked
 
-Axis = dict[str, np.ndarray]  # the names that vary along it, each with a label for each position
+# Of one axis: the names that vary along it, each with a label for each position.
+Labels = dict[str, np.ndarray]
 
 
-def label_axes(columns: list[Column]) -> list[Axis]:
-    axes: dict[int, Axis] = {}
+def label_axes(columns: list[Column]) -> list[Labels]:
+    axes: dict[int, Labels] = {}
     for column in columns:
         table = stacked(column.values, tuples_are_arrays=True)
         if not isinstance(table, np.ndarray):
@@ -23,15 +24,15 @@ def _text(value: Any) -> str:
     return getattr(value, "__name__", None) or str(value)
 
 
-def name_of(axis: Axis) -> str:
+def name_of(axis: Labels) -> str:
     return ", ".join(axis)
 
 
-def texts_of(axis: Axis) -> list[str]:
+def texts_of(axis: Labels) -> list[str]:
     return [", ".join(map(str, values)) for values in zip(*axis.values(), strict=True)]
 
 
-def coordinates_of(axis: Axis) -> np.ndarray | None:
+def coordinates_of(axis: Labels) -> np.ndarray | None:
     """The axis as one plain value for each position, if it is that simple."""
     labels, *others = axis.values()
     return labels if labels.ndim == 1 and not others else None

@@ -1,45 +1,35 @@
-"""How many members make a block, which depends on the backend."""
+"""How many members make a block."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
-from jaxforms.march.chunks import Layout
-from jaxforms.march.job import Job
-from jaxforms.sweeps.groups import Group
-from jaxforms.trainers.stiffness import MOST_STATES, price
-
-CPU_BYTES, ACCELERATOR_BYTES = 2**26, 2**31  # of working memory on each device
-VECTOR_MEMBERS = 32  # fill a CPU's vector registers and still fit its cache
-CHUNK_TRIALS = 2048  # of a small problem, which every member of a block may take at once
+from jaxforms._base import capacity
+from jaxforms._solve.chunks import Layout
+from jaxforms._sweep.groups import Group
 
 
-def plan_blocks(group: Group, devices: tuple[Any, ...], lanes: int) -> tuple[Layout, int]:
-    """The compiled shape of a block and its members, so that `lanes` threads get equal shares."""
-    job, count = group.job, -(-len(group.members) // jax.process_count())
+class Blocks(NamedTuple):
+    layout: Layout  # as it is compiled
+    members: int  # the real ones in each block; the rest is padding
+
+
+def plan_blocks(group: Group, devices: tuple[Any, ...], threads: int) -> Blocks:
+    """Blocks of one size, and so many that each of the `threads` gets an equal share."""
+    job, count = group.job, math.ceil(len(group.members) / jax.process_count())
     leaves = group.leaves(group.members[:1])
-    axes = tuple(
-        0 if x.ndim > like.ndim else None
-        for x, like in zip(leaves, jax.tree.leaves(job), strict=True)
+    varies = [x.ndim > like.ndim for x, like in zip(leaves, jax.tree.leaves(job), strict=True)]
+    own_bytes = sum(x.nbytes for x, flag in zip(leaves, varies, strict=True) if flag)
+    most = capacity.most_block_members(
+        member_bytes=own_bytes + capacity.member_bytes(job.demand, job.system.size, job.in_turn),
+        on_cpu=devices[0].platform == "cpu",
+        trial_work=job.plan.method.traits.trial_work,
     )
-    size = _working_bytes(job) + sum(
-        x.nbytes for x, axis in zip(leaves, axes, strict=True) if axis == 0
-    )
-    most = ACCELERATOR_BYTES / size
-    if devices[0].platform == "cpu":
-        quick = CHUNK_TRIALS / price(job.system.size) if job.plan.method.exact else VECTOR_MEMBERS
-        most = min(CPU_BYTES / size, quick)
-    most = 2 ** int(math.log2(max(most, 1)))
-    blocks = lanes * math.ceil(count / (lanes * most * len(devices)))
-    each = math.ceil(count / (blocks * len(devices)))
-    # Members in turn skip their padding, so similar sweeps can share a compiled shape.
-    shape = min(most, 4 ** math.ceil(math.log(max(each, 16), 4))) if job.in_turn else each
-    return Layout(axes, shape * len(devices), devices), each * len(devices)
-
-
-def _working_bytes(job: Job) -> int:
-    """Roughly, for one member: its rows, and in lockstep its own matrices."""
-    outputs = 0 if job.plan.t_eval is None else job.plan.t_eval.size
-    matrices = 0 if job.in_turn else 20 * min(job.system.size, MOST_STATES) ** 2
-    return 8 * (job.description.row.size * (32 + 2 * outputs) + matrices)
+    blocks = threads * math.ceil(count / (threads * most * len(devices)))
+    on_device = math.ceil(count / (blocks * len(devices)))
+    # Members that run in turn skip their padding, so it costs them nothing.
+    compiled = capacity.padded_block(on_device, most) if job.in_turn else on_device
+    axes = tuple(0 if flag else None for flag in varies)
+    layout = Layout(axes=axes, members=compiled * len(devices), devices=devices)
+    return Blocks(layout=layout, members=on_device * len(devices))

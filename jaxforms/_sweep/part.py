@@ -1,43 +1,55 @@
 """The results of some members of a sweep that share a description."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import NamedTuple
 
+import jax
 import numpy as np
+from jaxtyping import Float, Int
 
-from jaxforms import curve
-from jaxforms.form import Ansatz
-from jaxforms.record import Description, Head, Record, interleave
-from jaxforms.solution import Solution
+from jaxforms._base.capacity import SWEEP_VALUES
+from jaxforms._record import codec, dense
+from jaxforms._record.record import Description, Outcome, Ragged, Record, by_owner
+from jaxforms._solve.solution import Solution
+from jaxforms._sweep.groups import Members
+from jaxforms.forms._ansatz import Ansatz
 
-_BLOCK_VALUES = 2**18
+Positions = Int[np.ndarray, "chosen"]  # of members within a part
+_RAGGED = "rows", "crossings"  # arrays of a record, each named like its count in the outcome
+
+
+class Occurrences(NamedTuple):
+    """Every time that one event occurred."""
+
+    member: Int[np.ndarray, "crossings"]
+    number: Int[np.ndarray, "crossings"]  # among those of the member
+    t: Float[np.ndarray, "crossings"]
 
 
 class Part(NamedTuple):
     """The rows and crossings of the members lie one after the other, without padding."""
 
     description: Description
-    members: np.ndarray  # flat positions in the grid
+    members: Members
     record: Record
 
     @property
-    def head(self) -> Head:
-        return self.description.head.unpack(self.record.head)
+    def outcome(self) -> Outcome:
+        return self.description.outcome.unpack(self.record.outcome)
 
-    def take(self, chosen: np.ndarray) -> "Part":
-        """The members at these positions within the part."""
-        head, (heads, rows, crossings, u_eval) = self.head, self.record
-        record = Record(
-            heads[chosen],
-            None if rows is None else rows[_entries(head.rows, chosen)],
-            None if crossings is None else crossings[_entries(head.crossings, chosen)],
-            None if u_eval is None else u_eval[chosen],
-        )
-        return Part(self.description, self.members[chosen], record)
+    def take(self, chosen: Positions) -> "Part":
+        outcome = self.outcome
+        arrays = {
+            name: array[_entries(getattr(outcome, name), chosen) if name in _RAGGED else chosen]
+            for name, array in codec.as_arrays(self.record).items()
+        }
+        return self._replace(members=self.members[chosen], record=self.record._replace(**arrays))
 
     def as_solution(self, t_eval: np.ndarray | None) -> Solution:
         """The part's one member."""
-        return Solution(self.record.only_member(), t_eval, self.description)
+        record = self.record.only_member()
+        return Solution(_record=record, t_eval=t_eval, _description=self.description)
 
     def with_order(self, order: int) -> "Part":
         """Without the networks past `order`, which were masked."""
@@ -46,32 +58,37 @@ class Part(NamedTuple):
         if rows is not None:
             row = old.row.unpack(rows)
             rows = new.row.pack(row._replace(data=row.data[:, :order]))
-        return Part(new, self.members, self.record._replace(rows=rows))
+        return self._replace(description=new, record=self.record._replace(rows=rows))
 
-    def event_times(self, k: int) -> tuple[np.ndarray, ...]:
-        """For each occurrence of event `k`: its member, its number within that, and its time."""
-        head, crossing = self.head, self.description.crossing.unpack(self.record.crossings)
-        owners = np.repeat(np.arange(len(self.members)), head.crossings.astype(int))
-        owners, elapsed = owners[crossing.event == k], crossing.elapsed[crossing.event == k]
-        slots = np.arange(len(owners)) - np.searchsorted(owners, owners)
-        return self.members[owners], slots, head.t0[owners] + head.direction[owners] * elapsed
+    def occurrences(self, event: int) -> Occurrences:
+        outcome, crossing = self.outcome, self.description.crossing.unpack(self.record.crossings)
+        is_own = crossing.event == event
+        owners = np.repeat(np.arange(len(self.members)), outcome.crossings.astype(int))[is_own]
+        return Occurrences(
+            member=self.members[owners],
+            number=np.arange(len(owners)) - np.searchsorted(owners, owners),
+            t=outcome.t0[owners] + outcome.direction[owners] * crossing.elapsed[is_own],
+        )
 
-    def evaluate(self, t: np.ndarray, slope: bool) -> np.ndarray:
-        """Flat states or slopes, shape (members, len(t), states); NaN where nothing was solved."""
-        head, rows = self.head, self.record.rows
+    def evaluate(
+        self, t: Float[np.ndarray, "times"], slope: bool
+    ) -> Float[np.ndarray, "members times states"]:
+        """Flat states or slopes; NaN where nothing was solved."""
+        outcome, rows, count = self.outcome, self.record.rows, len(self.members)
         assert rows is not None
-        values = np.empty((len(self.members), len(t), head.u_end.shape[1]), rows.dtype)
-        offsets = np.append(0, np.cumsum(head.rows.astype(int)))
-        step = max(1, _BLOCK_VALUES // max(len(t), 1))
-        for first in range(0, len(values), step):
-            block = slice(first, first + step)
-            own = Head(*(field[block] for field in head))
-            own_rows = rows[offsets[first] : offsets[min(first + step, len(values))]]
-            values[block] = curve.evaluate_members(self.description, own, own_rows, t, slope)
+        values = np.empty((count, len(t), outcome.u_end.shape[1]), rows.dtype)
+        first_rows = np.append(0, np.cumsum(outcome.rows.astype(int)))
+        step = max(1, SWEEP_VALUES // max(len(t), 1))
+        for first in range(0, count, step):
+            block = slice(first, min(first + step, count))
+            own = jax.tree.map(itemgetter(block), outcome)
+            own_rows = rows[first_rows[block.start] : first_rows[block.stop]]
+            values[block] = dense.evaluate_members(self.description, own, own_rows, t, slope)
         return values
 
 
-def _entries(counts: Any, chosen: np.ndarray) -> np.ndarray:
+def _entries(counts: Float[np.ndarray, "members"], chosen: Positions) -> Int[np.ndarray, "entries"]:
+    """Where the entries of the `chosen` members lie, if each member has so many."""
     counts = counts.astype(int)
     ends, own = np.cumsum(counts)[chosen], counts[chosen]
     return np.repeat(ends - np.cumsum(own), own) + np.arange(own.sum())
@@ -80,29 +97,30 @@ def _entries(counts: Any, chosen: np.ndarray) -> np.ndarray:
 class Collector:
     """Puts the blocks of one group in order, in whatever order they finish."""
 
-    def __init__(self, description: Description, members: np.ndarray) -> None:
+    def __init__(self, description: Description, members: Members) -> None:
         self.description, self.members = description, members
-        self.done = np.zeros(len(members), bool)
-        self._whole: dict[str, np.ndarray] = {}
-        self._ragged: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {}
+        self.is_done = np.zeros(len(members), bool)
+        self.whole: dict[str, np.ndarray] = {}
+        self.ragged: dict[str, list[Ragged]] = {name: [] for name in _RAGGED}
 
-    def add(self, members: np.ndarray, record: Record) -> None:
-        at = np.searchsorted(self.members, members)
-        block = Part(self.description, members, record)
-        if self.done[at].any():  # two runs on one checkpoint may have cut their blocks differently
-            block, at = block.take(np.flatnonzero(~self.done[at])), at[~self.done[at]]
-        self.done[at] = True
-        for name, array in block.record._asdict().items():
-            if array is None:
+    def missing(self) -> Members:
+        return self.members[~self.is_done]
+
+    def add(self, members: Members, record: Record) -> None:
+        block, at = Part(self.description, members, record), np.searchsorted(self.members, members)
+        is_new = ~self.is_done[at]
+        if not is_new.all():  # two runs on one checkpoint may have cut their blocks differently
+            block, at = block.take(np.flatnonzero(is_new)), at[is_new]
+        self.is_done[at] = True
+        for name, array in codec.as_arrays(block.record).items():
+            if name in _RAGGED:
+                owners = np.repeat(at, getattr(block.outcome, name).astype(int))
+                self.ragged[name].append(Ragged(owners=owners, entries=array))
                 continue
-            if name in ("rows", "crossings"):
-                owners = np.repeat(at, getattr(block.head, name).astype(int))
-                self._ragged.setdefault(name, []).append((owners, array))
-                continue
-            if name not in self._whole:
-                self._whole[name] = np.empty((len(self.members), *array.shape[1:]), array.dtype)
-            self._whole[name][at] = array
+            if name not in self.whole:
+                self.whole[name] = np.empty((len(self.members), *array.shape[1:]), array.dtype)
+            self.whole[name][at] = array
 
     def finish(self) -> Part:
-        arrays = self._whole | {name: interleave(pieces) for name, pieces in self._ragged.items()}
+        arrays = self.whole | {name: by_owner(pieces) for name, pieces in self.ragged.items()}
         return Part(self.description, self.members, Record(*map(arrays.get, Record._fields)))

@@ -7,18 +7,21 @@ import numpy as np
 
 from jaxforms._base.archive import PathLike
 from jaxforms._base.status import SolveError
+from jaxforms._inputs.checks import refuse_unknown
+from jaxforms._march.options import OPTION_NAMES, Options
+from jaxforms._problem.problem import Problem, system_of
+from jaxforms._problem.span import require_within
+from jaxforms._program.settings import own_mesh
 from jaxforms._program.tracers import is_tracing
-from jaxforms.inputs import as_choice, refuse_unknown
-from jaxforms.plan import require_within
-from jaxforms.problem import Problem
-from jaxforms.solve import OPTIONS, system_of
-from jaxforms.sweeps.axes import read_axes
-from jaxforms.sweeps.checkpoint import Checkpoint
-from jaxforms.sweeps.executor import execute
-from jaxforms.sweeps.groups import Group, make_groups
-from jaxforms.sweeps.labels import label_axes
-from jaxforms.sweeps.part import Part
-from jaxforms.sweeps.result import Sweep
+from jaxforms._sweep.calls import Call
+from jaxforms._sweep.checkpoint import Checkpoint
+from jaxforms._sweep.columns import read_columns
+from jaxforms._sweep.executor import execute
+from jaxforms._sweep.groups import Group, make_groups
+from jaxforms._sweep.hosts import failing_together
+from jaxforms._sweep.labels import label_axes
+from jaxforms._sweep.part import Part
+from jaxforms._sweep.result import Sweep
 
 
 def sweep(
@@ -52,31 +55,36 @@ def sweep(
     progress, options
         As for `solve`.
     """
-    system_of(problem)
-    refuse_unknown(options, (*OPTIONS, "checkpoint"), "option")
-    progress = as_choice(progress, "progress", (None, False, True))
+    refuse_unknown(options, (*OPTION_NAMES, "checkpoint"), "option")
+    own = Options.of({"throw": throw or False, "progress": progress}, system_of(problem))
     if is_tracing():
         raise TypeError(
             "sweep runs from Python: inside a JAX transformation, use jax.vmap on solve"
         )
-    options.pop("max_events", None)  # which only concerns traced solves
-    shape, columns = read_axes(over)
-    groups = make_groups(problem, shape, columns, options)
-    t_eval = groups[0].job.plan.t_eval
-    if t_eval is not None:
-        spans = [group.extent() for group in groups]
-        require_within(t_eval, np.min(spans), np.max(spans), "t_eval")
-    parts = execute(
-        groups, None if checkpoint is None else Checkpoint(checkpoint, groups), progress
-    )
-    unmasked = [own for pair in zip(groups, parts, strict=True) for own in _by_order(*pair)]
+    with own_mesh(), failing_together():
+        shape, columns = read_columns(over)
+        groups = make_groups(Call(problem, options), shape, columns)
+        t_eval = _output_times(groups)
+        folder = None if checkpoint is None else Checkpoint(checkpoint, groups)
+        parts = execute(groups, folder, own.progress)
+    unmasked = [part for pair in zip(groups, parts, strict=True) for part in _by_order(*pair)]
     grid = Sweep(label_axes(columns), unmasked, t_eval)
-    if throw and not grid.success.all():
+    if own.throw and not grid.success.all():
         raise SolveError(grid[np.unravel_index(np.argmin(grid.success), shape)])
     return grid
 
 
+def _output_times(groups: list[Group]) -> np.ndarray | None:
+    """Members may differ in their spans, so `t_eval` need only lie within all of them together."""
+    t_eval = groups[0].job.plan.t_eval
+    if t_eval is not None:
+        spans = [group.extent() for group in groups]
+        require_within(t_eval, np.min(spans), np.max(spans), "t_eval")
+    return t_eval
+
+
 def _by_order(group: Group, part: Part) -> Iterator[Part]:
+    """Members of several orders were batched at the highest. Each gets its own form back."""
     orders = group.values(part.members, "order").get("order")
     if orders is None:
         yield part

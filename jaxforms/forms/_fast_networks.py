@@ -31,7 +31,9 @@ def _networks_with_rules(weights: Weights, x: Array) -> Array:
 
 
 @_networks_with_rules.defjvp
-def _along_x(primals: tuple[Weights, Array], tangents: tuple[Weights, Array]) -> tuple[Array, Array]:
+def _along_x(
+    primals: tuple[Weights, Array], tangents: tuple[Weights, Array]
+) -> tuple[Array, Array]:
     value, slope = _value_and_slope(*primals)
     return value, slope * tangents[1]
 

@@ -48,7 +48,9 @@ def aligned(weights: Weights, x: Array) -> tuple[Weights, Array]:
     def padded(w: Array, after: int) -> Array:
         return w.reshape(w.shape[:after] + (1,) * missing + w.shape[after:])
 
-    weights = Weights(nu=padded(nu, 2), eta=padded(eta, 2), rho=padded(rho, 2), gamma=padded(gamma, 1))
+    weights = Weights(
+        nu=padded(nu, 2), eta=padded(eta, 2), rho=padded(rho, 2), gamma=padded(gamma, 1)
+    )
     return weights, x.reshape((1,) * (weights.nu.ndim - x.ndim) + x.shape)
 
 

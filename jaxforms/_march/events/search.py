@@ -91,7 +91,9 @@ def search(
         window=Window(start=zero, width=zero + 1, value=value, root_error=zero + jnp.inf),
         departure=departure.first_departure(watch, sampler.task.fresh),
         cut=Cut(
-            cause=jnp.int32(NO_EVENT), fired=jnp.zeros(len(value), bool), slope=jnp.zeros_like(value)
+            cause=jnp.int32(NO_EVENT),
+            fired=jnp.zeros(len(value), bool),
+            slope=jnp.zeros_like(value),
         ),
         log=log,
         windows=jnp.int32(0),
@@ -129,7 +131,9 @@ def _look(sampler: Sampler, watch: Watch, write: WriteLog, old: Search) -> Searc
     )
 
 
-def _choose(system: System, samples: Samples, returns: EventFlags, earlier_error: Scalar) -> _Choice:
+def _choose(
+    system: System, samples: Samples, returns: EventFlags, earlier_error: Scalar
+) -> _Choice:
     intervals = examine(samples, np.array([kind.direction for kind in system.signature.events]))
     hides_bounce = returns & (np.arange(INTERVALS) == 0)[:, None]
     intervals = intervals._replace(is_doubtful=intervals.is_doubtful | hides_bounce)
@@ -163,7 +167,9 @@ def _next_window(old: Window, samples: Samples, choice: _Choice, is_nan: Flag) -
     error = choice.interval.root_error.max()
     return Window(
         start=jnp.where(is_end, 1, samples.s[first]),
-        width=jnp.where(zooms, choice.interval.width[0], jnp.where(passes, INTERVALS * old.width, 1)),
+        width=jnp.where(
+            zooms, choice.interval.width[0], jnp.where(passes, INTERVALS * old.width, 1)
+        ),
         value=samples.g[first],
         root_error=jnp.where(zooms & (error > 0), error, jnp.inf),
     )

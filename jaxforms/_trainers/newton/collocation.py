@@ -1,6 +1,6 @@
 """The collocation equations of one subdomain, in the slopes K at the Radau points c_i.
 
-    U = u0 + h K A',    R_i = G(t0 + c_i h, U_i, K_i) = 0.
+U = u0 + h K A',    R_i = G(t0 + c_i h, U_i, K_i) = 0.
 """
 
 import jax

@@ -46,7 +46,9 @@ def _sizes(form: Form, points: int | None) -> tuple[Form, int]:
     points = points or (_POINTS if form.order is None else max(form.order + extra, 2))
     form = with_defaults(form, order=points - extra)
     if points > _MOST_POINTS:
-        raise ValueError(f"Newton takes at most {_MOST_POINTS} points, got {points}: add subdomains")
+        raise ValueError(
+            f"Newton takes at most {_MOST_POINTS} points, got {points}: add subdomains"
+        )
     if (weights := form.order * (form.hidden + form.output_bias)) < points:
         raise ValueError(
             f"the form has {weights} output weights, fewer than the {points} points that "

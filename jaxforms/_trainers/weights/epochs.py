@@ -166,7 +166,9 @@ class _Block:
         return _Tally(learner=learner, updates=old.updates + 1, costs=old.costs + costs)
 
     def _equations(self, s: Float[Array, "points"]) -> Equations:
-        return self._over_members(lambda own, task, u, du: point_residuals(own.system, task, s, u, du))
+        return self._over_members(
+            lambda own, task, u, du: point_residuals(own.system, task, s, u, du)
+        )
 
     def _over_members(self, function: Callable[..., Tree]) -> Callable[..., Tree]:
         """`function(setting, task, *arrays)` of one member, as a function of the arrays of all."""

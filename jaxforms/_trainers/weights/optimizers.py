@@ -67,7 +67,7 @@ class OptaxOptimizer:
 
     captured_init: Captured
     captured_update: Captured
-    searching: Any = field(metadata={"static": True})
+    searching: Any = field(metadata={"static": True, "digest": False})
 
     @classmethod
     def of(cls, optimizer: Any, form: Form, states: int) -> "OptaxOptimizer":
