@@ -8,16 +8,14 @@ from functools import cached_property
 from typing import Any
 
 import jaxforms
-from jaxforms import dpnn
-
-INTERNAL = "system", "has_static_integers", "axis_index", "scores"
+from jaxforms import dpnn, forms
 
 
 def signature(function: Any) -> str:
     parameters = [
         parameter.replace(annotation=parameter.empty)
         for name, parameter in inspect.signature(function).parameters.items()
-        if name not in ("self", "solution", "grid", "unknown")
+        if name not in ("self", "solution", "grid")
     ]
     return str(inspect.Signature(parameters))
 
@@ -35,7 +33,7 @@ def members(kind: type) -> Iterator[str]:
         return
     for name, member in inspect.getmembers(kind):
         is_property = isinstance(member, property | cached_property)
-        is_public = name == "__call__" or not (name.startswith("_") or name in INTERNAL)
+        is_public = name == "__call__" or not name.startswith("_")
         if is_public and (is_property or inspect.isfunction(member)) and member.__doc__:
             text = " ".join(markdown(member).split())
             yield f"- `{name}{'' if is_property else signature(member)}`: {text}"
@@ -44,10 +42,10 @@ def members(kind: type) -> Iterator[str]:
 def main() -> None:
     print("# API reference\n\nMade from the docstrings by `python .ci/reference.py > docs/api.md`.")
     made_by_us = jaxforms.Solution, jaxforms.Sweep, jaxforms.Status, jaxforms.SolveError, dpnn.Model
-    for module in jaxforms, dpnn:
+    for module in jaxforms, forms, dpnn:
         for name in module.__all__:
             thing = getattr(module, name)
-            if inspect.ismodule(thing) or name == "from_archive":
+            if not callable(thing) or (module is forms and name in jaxforms.__all__):
                 continue
             print(f"\n## {module.__name__}.{name}\n")
             if thing not in made_by_us:

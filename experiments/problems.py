@@ -1,4 +1,4 @@
-"""Published initial value problems, for the tests and the benchmarks.
+"""Published initial value problems, for the experiments and the benchmarks.
 
 Sources: DETEST (Hull, Enright, Fellen and Sedgwick; end values from ACM TOMS Algorithm 648),
 the Test Set for IVP Solvers (Bari/CWI), and Hairer, Norsett and Wanner's books with their

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxforms.network import Start
 
 import jaxforms as jf
 from experiments.benchmarks.timing import geometric_mean, once, side_by_side
@@ -33,9 +32,9 @@ def obvious(order: int, hidden: int, epochs: int) -> Callable[[Any], Any]:
         return jnp.mean(jax.vmap(residual)(t0 + h * s) ** 2) / 2
 
     def solve(seed: Any) -> Any:
-        start = {
-            k: w[..., 0] for k, w in Start(-0.5, 0.5, seed).draw(order, hidden, 1)._asdict().items()
-        }
+        init = jf.Uniform(-0.5, 0.5, seed)
+        weights = jf.forms.initial_weights(jf.Form(order=order, hidden=hidden), init)
+        start = {name: w[..., 0] for name, w in weights._asdict().items()}
 
         def subdomain(u0: Any, t0: Any) -> Any:
             def epoch(_: Any, carry: Any) -> Any:

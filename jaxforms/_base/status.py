@@ -3,7 +3,10 @@
 import enum
 from typing import Any
 
+import jax.numpy as jnp
+
 from jaxforms._base.capacity import MOST_DENSE_STATES
+from jaxforms._base.types import Flag, Integer
 
 RUNNING = -1  # the status of a march that is not over
 
@@ -26,6 +29,14 @@ class Status(enum.IntEnum):
     FALSE_INVARIANT = 12
     INVALID_INPUT = 13
     TOO_STIFF = 14
+
+
+def first_status(*reasons: tuple[Flag | bool, Status]) -> Integer:
+    """The status of the first reason to stop that holds; `RUNNING` if none does."""
+    status = jnp.int32(RUNNING)
+    for holds, reason in reversed(reasons):
+        status = jnp.where(holds, jnp.int32(reason), status)
+    return status
 
 
 def explain(status: Status, t: float) -> str:

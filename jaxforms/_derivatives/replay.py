@@ -98,7 +98,7 @@ class Replay:
         return Stage(residual, solve)
 
     def _start_matrices(self) -> tuple[Matrix, Matrix, Matrix]:
-        """Q, the inverse of G's derivative in the free part, and its derivative in the given part."""
+        """Q, the inverse of G's derivative in the free part, and that derivative in the rest."""
         (job, stops), at = lax.stop_gradient((self.inputs, self.at))
         t, identity = stops.clock(self.decisions.stop).inside(at.start), jnp.eye(len(at.u0))
 

@@ -112,7 +112,8 @@ class _LinearSystem:
             is_used, i = i < self.count, jnp.minimum(i, jnp.maximum(self.count - 1, 0))
             earlier = unknowns_of(job, d.z.link(jnp.maximum(i - 1, 0))).edge
             d_before = select(i > 0, earlier, self._first_edge_tangent(d.p))
-            dx, changes = unknowns_of(job, d.z.link(i)), {}
+            dx = unknowns_of(job, d.z.link(i))
+            changes: Part = {}
             for stage in self._linear_stages(self.chain.link(i)):
                 changes |= stage.derivative(d.p, d_before, dx)
             link = link_of(job, Unknowns(**changes))

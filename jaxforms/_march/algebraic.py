@@ -62,7 +62,7 @@ class _Pencil(NamedTuple):
 
 
 def index_of(M: Matrix, J: Matrix) -> Integer:
-    """How often M += J Q, J -= J Q is needed to make M regular, where Q projects onto its null space."""
+    """How often M += J Q, J -= J Q is needed to make M regular. Q projects onto its null space."""
 
     def extend(old: _Pencil) -> _Pencil:
         Q, dimension = _null_space(old.M, old.magnitude)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxforms._base.precision import epsilon
-from jaxforms._base.status import RUNNING, Status
+from jaxforms._base.status import RUNNING, Status, first_status
 from jaxforms._base.trees import select
 from jaxforms._base.types import Flag, Integer, Matrix, Scalar, Vector
 from jaxforms._march.algebraic import (
@@ -62,14 +62,13 @@ def make_consistent(system: System, t: Scalar, guess: Point, span: Scalar) -> tu
     )
     u, du = select(found.converged, found.at, guess)
     index = index_of(*system.jacobians(t, u, slope_beside(guess.u, du, span)))
-    causes = [
+    status = first_status(
         (~jnp.isfinite(G(*guess)).all() & ~found.converged, Status.NON_FINITE),
         (~is_regular, Status.INCONSISTENT_START),
         (index == 2, Status.INDEX_2),
         (index > 2, Status.INDEX_3),
         (~found.converged, Status.INCONSISTENT_START),
-    ]
-    status = jnp.select(*map(list, zip(*causes, strict=True)), RUNNING).astype(jnp.int32)
+    )
     return found.at._replace(u=jnp.where(status == RUNNING, found.at.u, guess.u)), status
 
 

@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from jaxforms._base.status import RUNNING, Status
+from jaxforms._base.status import Status, first_status
 from jaxforms._base.trees import select
 from jaxforms._base.types import Flag, Integer, Scalar
 from jaxforms._march.attempt import Attempt
@@ -68,21 +68,14 @@ def _status(
     ending: Ending,
     kind: Integer,
 ) -> Integer:
-    """Of the reasons to stop that hold, the last one in this list counts."""
-    is_spent = (new.counts.subdomains >= job.max_subdomains) & (new.elapsed < stops.span)
-    reasons = [(is_spent, Status.MAX_SUBDOMAINS)]
-    if new.watch is not None:
-        reasons.append((new.watch.crossings > job.max_events, Status.MAX_EVENTS))
-    reasons.append((kind == END, Status.SUCCESS))
-    if new.watch is not None:
-        reasons.append((new.watch.is_chattering, Status.CHATTERING))
-        reasons.append(((ending.fired & job.system.terminal_events).any(), Status.TERMINATED))
-    if job.system.restarts:
-        reasons.append((~jnp.isfinite(new.u).all(), Status.NON_FINITE))
-    will_be_spent = stops.span - attempt.end > attempt.task.sub.length * job.max_subdomains
-    reasons.append((verdict.needs_jacobian & will_be_spent, Status.TOO_STIFF))
-
-    status = jnp.int32(RUNNING)
-    for holds, reason in reasons:
-        status = jnp.where(holds, jnp.int32(reason), status)
-    return status
+    system, watch, budget = job.system, new.watch, job.max_subdomains
+    will_be_spent = stops.span - attempt.end > attempt.task.sub.length * budget
+    return first_status(
+        (verdict.needs_jacobian & will_be_spent, Status.TOO_STIFF),
+        (system.restarts and ~jnp.isfinite(new.u).all(), Status.NON_FINITE),
+        ((ending.fired & system.terminal_events).any(), Status.TERMINATED),
+        (watch is not None and watch.is_chattering, Status.CHATTERING),
+        (watch is not None and watch.crossings > job.max_events, Status.MAX_EVENTS),
+        (kind == END, Status.SUCCESS),
+        ((new.counts.subdomains >= budget) & (new.elapsed < stops.span), Status.MAX_SUBDOMAINS),
+    )

@@ -70,7 +70,7 @@ def form_at(
 
 
 def _row_of(starts: Array, times: Array, first: Array | int, last: Array) -> Int[Array, "..."]:
-    """The row of each time: on an edge the later one, but none past the `last` that is not empty."""
+    """The row of each time: on an edge the later one, but none past the `last` with a length."""
     xp = namespace(starts, times)
     return xp.maximum(xp.minimum(xp.searchsorted(starts, times, side="right") - 1, last), first)
 

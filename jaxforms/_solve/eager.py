@@ -95,7 +95,7 @@ class _Harvest:
         self.description = description
         self.rows: list[Ragged] = []
         self.crossings: list[Ragged] = []
-        self.u_eval: np.ndarray | None = None
+        self.u_eval: Array | None = None
         self.packed = np.empty(0)  # the latest outcome, of which `outcome` is a view
         self.outcome: Outcome | None = None
 

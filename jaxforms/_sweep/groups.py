@@ -61,7 +61,7 @@ def make_groups(call: Call, shape: tuple[int, ...], columns: list[Column]) -> li
     tables = _tables(call, columns)
     batched = [c._replace(values=tables[c.name].rows) for c in columns if c.name in tables]
     typical = {name: table.typical for name, table in tables.items()}
-    groups = []
+    groups: list[Group] = []
     for chosen, members in _partition(shape, [c for c in columns if c.name not in tables]):
         problem, job = with_values(call, typical | chosen).build()
         if not groups:

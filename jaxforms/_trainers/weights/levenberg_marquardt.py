@@ -47,7 +47,7 @@ class LevenbergMarquardt:
         if terms**2 * form.order * (form.hidden + 1) > MOST_GAUSS_NEWTON_WORK:
             raise ValueError(
                 f"LevenbergMarquardt's Jacobian is too large for {request.states} states on "
-                f"{objective.points} points (about 125 states is the limit by default): use Newton()"
+                f"{objective.points} points (by default about 125 states fit): use Newton()"
             )
         return GaussNewton(objective)
 

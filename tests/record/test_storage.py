@@ -1,11 +1,10 @@
-"""Saving, loading and plotting."""
+"""Saving and loading."""
 
 import json
 import os
 from pathlib import Path
 from typing import NamedTuple
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -100,21 +99,9 @@ def test_damaged_foreign_and_newer_files(tmp_path):
         refused(message)
 
 
-def test_plots_take_and_return_axes(sol):
-    figure, ax = plt.subplots()
-    assert sol.plot(ax=ax) is ax
-    assert len(ax.lines) == 4
-    assert_allclose(ax.lines[0].get_ydata(), np.cos(ax.lines[0].get_xdata()), atol=1e-8)
-    assert r"\$a<b\$" in ax.get_legend().get_texts()[2].get_text()
-    figure.canvas.draw()
-    assert_allclose(np.hypot(*sol.plot_phase().lines[0].get_data()), 1)
-    assert sol.plot_phase((0, 1, 2)).name == "3d"
-    assert_allclose(sol.plot_lengths().lines[0].get_ydata()[::2].sum(), 2)
-    assert sol.plot_residual().lines[0].get_ydata().max() == sol.residual.max()
-    assert 0 < sol.plot_error(PROBLEM).lines[0].get_ydata().max() < 1e-8
-    plt.close("all")
+def test_a_subclass_of_newton(tmp_path):
+    class Own(jf.Newton):
+        pass
 
-
-def test_the_summary_escapes_the_users_text(sol):
-    assert "a&lt;b" in sol._repr_html_()
-    assert "rtol 1e-08" in repr(sol)
+    jf.solve(jf.ODE(lambda t, u: -u, (0, 2), 1), trainer=Own()).save(tmp_path / "own.npz")
+    assert_allclose(jf.load(tmp_path / "own.npz")(T), np.exp(-T))

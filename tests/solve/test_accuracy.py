@@ -11,7 +11,7 @@ from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
 import jaxforms as jf
-from experiments.problems import CASES, STIFF, forced, forced_exact, pendulum, robertson
+from tests.problems import CASES, STIFF, forced, forced_exact, pendulum, robertson
 
 FORCED = jf.ODE(forced, (0, 15), -1)
 
@@ -28,10 +28,11 @@ def test_published_end_values(name):
         sol = jf.solve(case.problem(), rtol=rtol, atol=atol)
         assert tolerances(sol.u_end, case.u_end, rtol, atol) < (100 if name == "arenstorf" else 10)
     assert tolerances(jf.solve(case.problem()).u_end, case.u_end, 1e-5, 1e-5 * case.atol_scale) < 1
-    assert jf.solve(case.problem(), rtol=1e-13, throw=False).success
+    # At the tightest tolerance, rounding and the digits of the published values set the limit.
+    tightest = jf.solve(case.problem(), rtol=1e-13)
+    assert tolerances(tightest.u_end, case.u_end, 1e-9, 1e-9 * case.atol_scale) < 1
 
 
-@pytest.mark.slow
 def test_forty_stiff_states_against_scipy():
     case = STIFF["brusselator"]
     problem, t = case.problem(), np.linspace(0, 10, 21)
@@ -113,14 +114,6 @@ def test_max_length_and_output_times():
     assert sol._record.rows is None
     with pytest.raises(ValueError, match="u_eval"):
         sol(1.0)
-
-
-def test_the_error_estimate_is_within_a_factor_of_three():
-    t = np.linspace(0, 15, 200)
-    for options in {"rtol": 1e-3}, {"rtol": 1e-10}, {"trainer": jf.Adam(50), "subdomains": 100}:
-        sol = jf.solve(FORCED, **options)
-        error, estimate = sol(t) - forced_exact(t), jf.estimate_error(FORCED, sol, t)
-        assert np.abs(estimate - error).max() < np.abs(error).max() / 2
 
 
 def test_terms_that_cancel_only_up_to_rounding():

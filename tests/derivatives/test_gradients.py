@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxforms as jf
-from experiments.problems import robertson, robertson_dae
+from tests.problems import robertson, robertson_dae
 
 
 def logistic(p):
@@ -44,6 +44,7 @@ def test_second_derivatives_through_a_scan():
     assert_allclose(jax.grad(jax.grad(chained))(0.7, solved), 8 / 2.4**3, rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_where_the_solution_is_at_rest():
     def end(p, power):
         problem = jf.ODE(lambda t, u: -u + p**power * jnp.sin(10 * t), (0, 15), 0)
@@ -65,7 +66,6 @@ def test_a_breakpoint_and_a_dose():
         assert_allclose(gradient(*at), jax.grad(exact, (0, 1, 2))(*at), rtol=1e-7, atol=1e-10)
 
 
-@pytest.mark.slow
 def test_event_times_and_resets():
     def outcome(p):
         height, g, keep = p
@@ -87,7 +87,6 @@ def test_event_times_and_resets():
 @pytest.mark.parametrize(
     ("kind", "equation"), [(jf.ODE, robertson), (jf.ImplicitODE, robertson_dae)]
 )
-@pytest.mark.slow
 def test_stiff_problems_against_finite_differences(kind, equation):
     def loss(p, rtol):
         k = jnp.array([0.04, 1e4, 3e7]) * jnp.exp(p[:3])

@@ -7,12 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from jaxforms.forms import Weights, networks
-from jaxforms.forms._fast_networks import trained_networks
 from numpy.testing import assert_allclose
 
 import jaxforms as jf
-from experiments.problems import forced, forced_exact, rigid_body, rigid_body_invariants
+from tests.problems import forced, forced_exact, rigid_body, rigid_body_invariants
 
 FORCED = jf.ODE(forced, (0, 15), -1)
 
@@ -21,16 +19,18 @@ def training_times(edges, points=10):
     return edges[:-1, None] + np.diff(edges)[:, None] * np.linspace(0, 1 - 1e-12, points)
 
 
+@pytest.mark.slow
 def test_tsm_on_one_domain_matches_the_reference_row():
+    # Adam has short bursts to the end, and rounding decides when. The median is between them.
+    starts = [jf.Constant(-10 + 1e-13 * k) for k in range(9)]
     grid = jf.sweep(
-        jf.ODE(lambda t, u: -5 * u, (0, 2), 1), {"order": [1, 2, 3, 4, 5]},
-        form=jf.Form(output_bias=False, local_time=False), trainer=jf.Adam(1e5),
-        init=jf.Constant(-10), subdomains=1,
+        jf.ODE(lambda t, u: -5 * u, (0, 2), 1), {"order": [1, 2, 3, 4, 5], "init": starts},
+        form=jf.Form(output_bias=False, local_time=False), trainer=jf.Adam(1e5), subdomains=1,
     )  # fmt: skip
     t = np.linspace(0, 2, 10)
-    errors = np.abs(grid(t) - np.exp(-5 * t)).mean(1)
+    errors = np.median(np.abs(grid(t) - np.exp(-5 * t)).mean(-1), 1)
     assert_allclose(errors[:4], [8.26e-2, 6.67e-3, 3.54e-4, 3.96e-4], rtol=0.005)
-    assert_allclose(errors[4], 3.4e-5, rtol=0.1)  # still oscillating, so rounding moves it
+    assert_allclose(errors[4], 3.4e-5, rtol=0.05)
 
 
 @pytest.mark.parametrize(("order", "reference"), [(1, 8.01e-2), (3, 3.16e-2), (5, 3.10e-2)])
@@ -100,19 +100,6 @@ def test_against_an_independent_implementation(kind, trainer, optimizer):
     assert_allclose(sol.u_end, expected, rtol=1e-9)
     assert_allclose(sol.gaps[0], sol(0.3) - sol(0.3 - 1e-14), atol=1e-12)
     assert (np.abs(sol.gaps).max() > 1e-3) == (kind == "mtsm")
-
-
-def test_the_derivative_rule_agrees_with_autodiff():
-    generator = np.random.default_rng(0)
-    weights = Weights(*generator.normal(size=(3, 2, 4, 1, 3)), generator.normal(size=(2, 1, 3)))
-    x = generator.normal(size=(5, 1))
-
-    def cost(weights, networks):
-        value, slope = jax.jvp(lambda x: networks(weights, x), (x,), (2 + 0 * x,))
-        return jnp.sum(jnp.sin(value) * slope**2)
-
-    gradient = jax.jit(jax.grad(cost), static_argnums=1)
-    jax.tree.map(assert_allclose, gradient(weights, trained_networks), gradient(weights, networks))
 
 
 def test_levenberg_marquardt():

@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jaxforms._trainers.newton.scheme import collocation_scheme
 from numpy.testing import assert_allclose
 
 import jaxforms as jf
+from jaxforms._trainers.newton.scheme import collocation_scheme
 
 
 def stability_function(form, points, z):

@@ -1,6 +1,7 @@
 """Sweeps: every member is its own solve, and the grid can be read."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import jaxforms as jf
-from experiments.problems import forced
+from tests.problems import forced
 
 DECAY = jf.ODE(lambda t, u, p, c: c[1] - p["k"] * u, (0, 1), [1, 2], ({"k": 1}, [0, 0]))
 T = np.linspace(0, 1, 5)
@@ -104,6 +105,10 @@ def test_options_that_change_a_shape_compile_once_each(compilations):
         ({"u0": []}, "empty"),
         ({"rtol": 1e-3}, "list or an array"),
         ({"rtol": [1e-3, 1e-20]}, "precision"),
+        ({"rtol": [1e-3, np.nan, 1e-4]}, "finite"),
+        ({"atol": [0, -1]}, "negative"),
+        ({"max_length": [1, 0, 2]}, "positive"),
+        ({"trainer": [jf.LevenbergMarquardt()], "seed": [1, 1.5, 2]}, "whole number"),
         ({"u0": [[1, 2], [3, np.nan]]}, "finite"),
         ({"args.0.k": [1, np.nan]}, "NaN"),
         ({"order": [7, 0]}, "order must be at least 1"),
@@ -126,3 +131,18 @@ def test_a_list_for_each_name_and_the_times_of_doses():
     over = {("args.0.k", "jumps"): ([1, 2], [jf.Jump(0.25, dose), jf.Jump(0.5, dose)])}
     expected = exact(t=1) + np.exp(-0.75), exact(k=2, t=1) + np.exp(-1)
     assert_allclose(jf.sweep(DECAY, over).u_end, expected)
+
+
+def test_the_budget_of_events_holds_for_each_member():
+    problem = jf.ODE(lambda t, u, w: w, (0, 10), 0, 1, events=jf.Event(lambda t, u, w: jnp.cos(u)))
+    grid = jf.sweep(problem, {"args": [1, 2]}, max_events=3)
+    assert grid.status.tolist() == [jf.Status.SUCCESS, jf.Status.MAX_EVENTS]
+
+
+def test_xarray_keeps_leaves_with_like_names_and_the_velocity():
+    start = {"a": {"b": 1}, "a_b": 2}
+    f = lambda t, u, du: jax.tree.map(jnp.negative, u)
+    data = jf.sweep(jf.SecondOrderODE(f, (0, 1), start, 0), {"rtol": [1e-9]}).to_xarray(T)
+    assert_allclose([data["u['a']['b']"][0], data["u['a_b']"][0]], np.outer([1, 2], np.cos(T)))
+    assert_allclose(data["du['a_b']"][0], -2 * np.sin(T), atol=1e-9)
+    assert_allclose(data["du_end['a']['b']"], -np.sin(1))

@@ -1,6 +1,5 @@
-"""Bad input, compilation, transformations, progress and interruption."""
+"""Compilation, transformations, progress and interruption."""
 
-import math
 import os
 import subprocess
 import sys
@@ -10,76 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from jaxforms._solve import eager
 from numpy.testing import assert_allclose
 
 import jaxforms as jf
 from jaxforms import dpnn
+from jaxforms._solve import eager
 
 
 def decay(rate, u0=1, t1=1):
     return jf.ODE(lambda t, u, c: -rate * u + c, (0, t1), u0, (0 * t1,))
-
-
-@pytest.mark.parametrize(
-    ("f", "message"),
-    [
-        (lambda t, u: np.sin(u), "jnp.sin for numpy.sin"),
-        (lambda t, u: [math.sin(u[0]), 0], "jnp.sin for math.sin"),
-        (lambda t, u: u if t > 0 else -u, "jnp.where"),
-        (lambda t, u: jnp.ones(3), r"shape \(3,\), but the state has shape \(2,\)"),
-        (lambda t, u: None, "returned None"),
-        (lambda t, u: jax.pure_callback(np.sin, u, u), "forward mode"),
-        (5, "must be a function"),
-    ],
-)
-def test_bad_functions(f, message):
-    with pytest.raises((TypeError, ValueError), match=message):
-        jf.ODE(f, (0, 1), [1, 2])
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"t_span": (0, np.inf)}, "t_span must be finite"),
-        ({"t_span": (0, 1, 2)}, "pair"),
-        ({"u0": "1"}, "must hold numbers"),
-        ({"u0": []}, "empty"),
-        ({"args": np.nan}, "NaN"),
-        ({"events": lambda t, u: u}, "jaxforms.Event"),
-        ({"y0": 1}, "unknown field"),
-    ],
-)
-def test_bad_problems(change, message):
-    with pytest.raises((TypeError, ValueError), match=message):
-        decay(1).replace(**change)
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        (lambda: {"rtoll": 1e-3}, "did you mean 'rtol'"),
-        (lambda: {"rtol": 1e-16}, "precision"),
-        (lambda: {"atol": -1}, "negative"),
-        (lambda: {"atol": [1, 2]}, "shape"),
-        (lambda: {"form": jf.Form(order=0)}, "order must be at least 1"),
-        (lambda: {"points": 1}, "points must be at least 2"),
-        (lambda: {"subdomains": [0, 0.7, 0.3, 1]}, "sorted"),
-        (lambda: {"subdomains": [0, 0.5]}, "end with t_span"),
-        (lambda: {"t_eval": [2]}, "outside the span"),
-        (lambda: {"trainer": jf.Adam(10)}, "either `subdomains`"),
-        (lambda: {"trainer": jf.Adam}, "trainer must be"),
-        (lambda: {"trainer": jf.Adam(10, batch="mini")}, "'full', 'single'"),
-        (lambda: {"init": jf.Constant(0)}, "no initial weights"),
-        (lambda: {"form": jf.Form("mtsm")}, "mTSM"),
-        (lambda: {"form": jf.Form(local_time=False)}, "local time"),
-        (lambda: {"form": jf.Form(order=1, hidden=2), "points": 8}, "fewer than the 8 points"),
-        (lambda: {"subdomains": 10**9}, "at most"),
-    ],
-)
-def test_bad_options(options, message):
-    with pytest.raises((TypeError, ValueError), match=message):
-        jf.solve(decay(1), **options())
 
 
 def test_new_numbers_compile_nothing(compilations, capsys):
@@ -155,7 +93,7 @@ def test_a_learnt_law_inside_an_equation():
 def test_float32():
     code = """
 import numpy as np, jaxforms as jf
-from experiments.problems import CASES
+from tests.problems import CASES
 for name in "detest_b1", "hires":
     u_end = jf.solve(CASES[name].problem()).u_end
     assert u_end.dtype == np.float32

@@ -4,16 +4,20 @@ import errno
 import os
 import signal
 import socket
+import stat
 import subprocess
 import sys
 import time
 
+import jax
 import numpy as np
 import pytest
-from jaxforms.sweeps import executor
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxforms as jf
+from jaxforms._base import capacity
+from jaxforms._sweep import checkpoint
+from jaxforms._sweep.workers import Workers
 
 SWEEP = """
 import jax, numpy as np, jaxforms as jf
@@ -33,13 +37,13 @@ def start(code, **environment):
 @pytest.fixture
 def solved(monkeypatch):
     """The members that are really solved."""
-    members, run = [], executor._Workers._run_block
+    members, run = [], Workers._run
 
-    def counting(self, k, group, own, runner):
-        members.extend(own)
-        return run(self, k, group, own, runner)
+    def counting(self, task):
+        members.extend(task.members)
+        return run(self, task)
 
-    monkeypatch.setattr(executor._Workers, "_run_block", counting)
+    monkeypatch.setattr(Workers, "_run", counting)
     return members
 
 
@@ -74,8 +78,8 @@ def test_a_different_sweep_is_refused(tmp_path, solved):
 def test_a_full_disk_damages_no_finished_block(tmp_path, monkeypatch):
     writes = iter(range(4))
 
-    def fsync(_):
-        if next(writes, None) is None:
+    def fsync(descriptor):
+        if stat.S_ISREG(os.fstat(descriptor).st_mode) and next(writes, None) is None:
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
@@ -89,36 +93,81 @@ def test_a_full_disk_damages_no_finished_block(tmp_path, monkeypatch):
 
 
 def test_a_result_too_large_is_refused_early(monkeypatch, solved):
-    monkeypatch.setattr(executor, "MOST_RESULT_BYTES", 10**5)
+    monkeypatch.setattr(capacity, "MOST_SWEEP_BYTES", 10**8)
+    rates = np.linspace(0.1, 9, 10**6)
     with pytest.raises(ValueError, match="t_eval"):
-        sweep()
+        sweep(rates=rates)
+    assert 0 < len(solved) <= 4 * os.cpu_count() * 1024 < len(rates)
 
 
-@pytest.mark.slow
-def test_two_processes_with_two_devices_each(tmp_path):
+def test_a_checkpoint_survives_new_comments_and_another_path(tmp_path, solved):
+    for path, comments in ("here.py", ""), ("elsewhere/there.py", "# A new comment.\n" * 3):
+        jax.clear_caches()
+        exec(compile(comments + SWEEP, path, "exec"), moved := {})
+        moved["sweep"](checkpoint=tmp_path)
+    assert len(solved) == len(RATES)
+
+
+def test_a_callback_cannot_have_a_checkpoint(tmp_path):
+    f = lambda t, u, k: jax.pure_callback(np.cos, t, t) - k * u
+    with pytest.raises(ValueError, match="callback into Python, `cos`"):
+        sweep(PROBLEM.replace(f=f), checkpoint=tmp_path / "blocks")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_checkpoint_names_the_version_that_can_finish_it(tmp_path, monkeypatch):
+    sweep(checkpoint=tmp_path)
+    monkeypatch.setattr(checkpoint, "__version__", "99")
+    with pytest.raises(ValueError, match=f"same call with jaxforms {jf.__version__} on jax"):
+        sweep(checkpoint=tmp_path)
+
+
+def on_two_hosts(code):
+    """The exit codes of two processes on this machine, with two devices each."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    code = f"""
+    preamble = f"""
 import os, jax
 jax.config.update("jax_num_cpu_devices", 2)
 jax.distributed.initialize(
     "{address}", 2, int(os.environ["RANK"]), cluster_detection_method="deactivate",
     coordinator_bind_address="{address}",
 )
-{SWEEP}
 assert jax.device_count() == 4
+"""
+    code = preamble + SWEEP + code
+    processes = [start(code, RANK=str(rank), JAX_PLATFORMS="cpu") for rank in range(2)]
+    try:
+        return [process.wait(300) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+
+
+@pytest.mark.slow
+def test_two_hosts_with_two_devices_each(tmp_path):
+    code = f"""
 for _ in range(2):  # the second time from the checkpoint
     grid = sweep(checkpoint={str(tmp_path / "blocks")!r})
 grid.save({str(tmp_path)!r} + f"/{{jax.process_index()}}.npz")
 """
-    processes = [start(code, RANK=str(rank), JAX_PLATFORMS="cpu") for rank in range(2)]
-    try:
-        expected = sweep()
-        assert [process.wait(300) for process in processes] == [0, 0]
-    finally:
-        for process in processes:
-            process.kill()
+    assert on_two_hosts(code) == [0, 0]
+    expected = sweep()([0.3, 1])
     for rank in range(2):
         assert list((tmp_path / "blocks").glob(f"block-{rank}-*.npz"))
-        assert_allclose(jf.load(tmp_path / f"{rank}.npz")([0.3, 1]), expected([0.3, 1]), rtol=1e-13)
+        assert_allclose(jf.load(tmp_path / f"{rank}.npz")([0.3, 1]), expected, rtol=1e-13)
+
+
+@pytest.mark.slow
+def test_a_failure_on_one_host_reaches_the_other(tmp_path):
+    (tmp_path / "1").touch()  # in the place of the second host's folder
+    code = f"""
+import pytest
+rank = jax.process_index()
+message = "cannot make" if rank else "failed on host 1, with FileExistsError.*cannot make"
+with pytest.raises(OSError if rank else RuntimeError, match=message):
+    sweep(checkpoint={str(tmp_path)!r} + f"/{{rank}}")
+np.testing.assert_allclose(sweep().u_end, np.exp(-RATES))  # They are still in step.
+"""
+    assert on_two_hosts(code) == [0, 0]

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxforms as jf
+from jaxforms._solve.eager import Runner
 
 
 def test_every_root_within_one_subdomain():
@@ -34,6 +35,18 @@ def test_more_events_than_one_chunk_holds():
     assert_allclose(sol.t_events[0], np.arange(1, 955) * np.pi / 3, rtol=1e-12)
     traced = jax.jit(lambda: jf.solve(problem, max_length=10, max_events=100))()
     assert traced.status == jf.Status.MAX_EVENTS
+    assert jf.solve(problem, max_events=954).success
+    assert jf.solve(problem, max_events=953, throw=False).status == jf.Status.MAX_EVENTS
+
+
+def test_the_result_does_not_depend_on_where_the_chunks_end(monkeypatch):
+    problem = jf.ODE(lambda t, y: 1.0, (0, 1000), 0, events=jf.Event(lambda t, y: jnp.sin(3 * y)))
+    first = jf.solve(problem)
+    for fuel in 2, 37, 500, 1e9:
+        monkeypatch.setattr(Runner, "pace", lambda self, *_, x=fuel: setattr(self, "fuel", x))
+        again = jf.solve(problem)
+        assert_array_equal(again.edges, first.edges)
+        assert_array_equal(again.t_events, first.t_events)
 
 
 def test_a_terminal_event_ignores_the_start():

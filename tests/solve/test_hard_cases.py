@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxforms as jf
-from experiments.problems import robertson_dae
+from tests.problems import robertson_dae
 
 
 def test_logistic_growth():
@@ -63,8 +63,10 @@ def test_blow_up_is_named_and_keeps_the_earlier_part():
 def test_a_draining_tank():
     problem = jf.ODE(lambda t, h: -jnp.sqrt(h), (0, 1.9), 1)
     assert_allclose(jf.solve(problem).u_end, 0.0025)
+    # It is empty at t = 2, where the root of anything less is NaN.
     sol = jf.solve(problem.replace(t_span=(0, 3)), throw=False)
-    assert abs(sol.u_end) < 1e-12 if sol.success else abs(sol.t_end - 2) < 1e-6
+    assert sol.status == jf.Status.NON_FINITE
+    assert_allclose([sol.t_end, sol(1.5), sol(2.5)], [2, 0.0625, np.nan], rtol=1e-6)
 
 
 def test_an_equation_that_turns_nan():
