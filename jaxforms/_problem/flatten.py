@@ -75,7 +75,8 @@ class _Flattener:
     frame: Frame
 
     def flatten(self) -> Flattened:
-        source, numbers = self.source, self.numbers
+        source = self.source
+        numbers = _shapes_of(self.numbers)
         t = jax.ShapeDtypeStruct((), real_dtype())
         u = jax.ShapeDtypeStruct((self.packing.size,), real_dtype())
         states = (u,) if source.explicit else (u, u)
@@ -98,7 +99,7 @@ class _Flattener:
             events=tuple(EventKind(x.terminal, x.direction) for x in source.events),
         )
         return Flattened(
-            functions=functions, signature=signature, numbers=numbers, frame=self.frame
+            functions=functions, signature=signature, numbers=self.numbers, frame=self.frame
         )
 
     def slope(self, t: Scalar, u: Vector, numbers: list[Array]) -> Vector:
@@ -156,23 +157,28 @@ class _Flattener:
         return self.packing.pack(state)
 
 
+def _shapes_of(tree: Tree) -> Tree:
+    """Without the values, and without the devices on which they lie."""
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), tree)
+
+
 def _real_rows(result: Tree, name: str) -> Float[Array, "rows"]:
     arrays = [as_array(leaf, name) for leaf in jax.tree.leaves(result)]
     return jnp.asarray(Packing.of(arrays).pack(arrays))
 
 
 def _require_jacobian(
-    equation: Captured, t: Any, states: tuple[Any, ...], numbers: list[Array]
+    equation: Captured, t: Any, states: tuple[Any, ...], numbers: list[Any]
 ) -> None:
     """Refuse now what would fail deep inside the solver, which differentiates in the states."""
     if not equation.may_lack_forward_rule:
         return
 
-    def tangent(t: Scalar, *states: Vector) -> Vector:
+    def tangent(equation: Captured, numbers: list[Array], t: Scalar, *states: Vector) -> Vector:
         return jax.jvp(lambda *states: equation(t, *states, numbers), states, states)[1]
 
     try:
-        jax.jit(tangent).lower(t, *states)
+        jax.jit(tangent).lower(_shapes_of(equation), numbers, t, *states)
     except (TypeError, ValueError) as error:
         raise TypeError(
             "the equation must be differentiable in forward mode, for its Jacobian: give its "

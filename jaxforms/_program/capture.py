@@ -21,6 +21,7 @@ from jaxforms._program import names
 from jaxforms._program.jaxprs import own_copy
 from jaxforms._program.program import Program
 from jaxforms._program.rules import with_fixed_rules
+from jaxforms._program.sharding import plain_tracing
 from jaxforms._program.shortcuts import is_cheap_exponent
 from jaxforms._program.steps import Bind, Slot, SlotKind, Step, bind, run_step
 
@@ -65,26 +66,37 @@ class Captured:
         return self.program.out_tree.unflatten([values[slot] for slot in self.program.outputs])
 
 
+def effects_in(tree: Tree) -> frozenset[Any]:
+    """The effects of the calls into Python that the captured functions within a pytree make."""
+    nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, Captured))
+    steps = (step for node in nodes if isinstance(node, Captured) for step in node.program.steps)
+    return frozenset().union(*(step.effects for step in steps if step.effects and step.has_effects))
+
+
 def _in_slots(kind: SlotKind, values: Sequence[Array]) -> dict[Slot, Array]:
     return {Slot(kind, position): value for position, value in enumerate(values)}
 
 
-def capture(
-    function: Callable[..., Tree],
-    *examples: Tree,
-    lift_scalars: bool = True,
-    fix_rules: bool = True,
-) -> Captured:
-    """Trace `function` now, for arguments shaped like `examples`.
+def capture(function: Callable[..., Tree], *examples: Tree) -> Captured:
+    """Trace `function` now, for arguments shaped like `examples`, so that it can be kept.
 
-    With `lift_scalars` its literal floats become a leaf, and with `fix_rules` its custom derivative
-    rules are traced too. A capture that is run at once and is never a key needs neither.
+    Its literal floats become a leaf, and its custom derivative rules are traced too.
     """
+    with plain_tracing():
+        return _captured(function, examples, is_kept=True)
+
+
+def trace(function: Callable[..., Tree], *examples: Tree) -> Captured:
+    """A quicker `capture`, for an interpreter that runs the steps at once."""
+    return _captured(function, examples, is_kept=False)
+
+
+def _captured(function: Callable[..., Tree], examples: Sequence[Tree], is_kept: bool) -> Captured:
     # The new lambda keeps JAX from answering with an earlier trace of the same function.
     jaxpr, shapes = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
-    builder = _Builder(fix_rules)
+    builder = _Builder(fix_rules=is_kept)
     inputs = [Slot("input", position) for position in range(len(jaxpr.invars))]
-    outputs = builder.spell_out(jaxpr, inputs, lift_scalars)
+    outputs = builder.spell_out(jaxpr, inputs, lift=is_kept)
     program = Program(
         steps=tuple(builder.steps),
         fixed=tuple(builder.values["fixed"]),
@@ -129,9 +141,15 @@ class _Builder:
             return self.spell_out(eqn.params[names.JIT_BODY], operands, lift=False)
         params = with_fixed_rules(eqn.primitive, eqn.params) if self.fix_rules else eqn.params
         results = self._new_results(len(eqn.outvars))
-        self.steps.append(
-            Step(eqn.primitive, params=params, inputs=operands, outputs=results, context=eqn.ctx)
+        step = Step(
+            eqn.primitive,
+            params,
+            inputs=operands,
+            outputs=results,
+            context=eqn.ctx,
+            effects=eqn.effects,
         )
+        self.steps.append(step)
         return results
 
     def _literal(self, literal: Literal, reader: JaxprEqn | None, lift: bool) -> Slot:

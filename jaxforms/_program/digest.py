@@ -75,9 +75,8 @@ class _Walk:
         self.obstacle: str | None = None
         self.local: list[int | str] = []  # what tells values apart in this process alone
         self.kept: list[Any] = []
-        self.printed: dict[
-            int, str
-        ] = {}  # by id, since a jit repeats one sharding for each operand
+        # By id, since a jit repeats one sharding for each operand.
+        self.printed: dict[int, str] = {}
         self.open_functions: set[int] = set()
 
     def finish(self, description: Description) -> Digest:

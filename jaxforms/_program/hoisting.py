@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from jaxforms._base.types import Tree
 from jaxforms._program import names
-from jaxforms._program.capture import capture
+from jaxforms._program.capture import trace
 from jaxforms._program.steps import run_step
 
 
@@ -14,7 +14,7 @@ def hoisted(function: Callable[..., Tree], *examples: Tree) -> Callable[..., Tre
     XLA:CPU leaves such work inside a loop, where a forcing term would be evaluated again
     in every iteration at the same times.
     """
-    traced = capture(function, *examples, lift_scalars=False, fix_rules=False)
+    traced = trace(function, *examples)
     known, later = traced.known_values(), []
     for step in traced.program.steps:
         is_known = all(slot in known for slot in step.inputs)

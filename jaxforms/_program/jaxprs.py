@@ -15,6 +15,7 @@ from jax.extend.core import Jaxpr, Primitive
 from jax.extend.linear_util import WrappedFun
 
 from jaxforms._program import names
+from jaxforms._program.sharding import plain_type
 
 Params = dict[str, Any]
 Change = Callable[[Primitive, Params], Params]  # It returns the same object to change nothing.
@@ -102,11 +103,19 @@ def rewrite(value: Any, change: Change) -> Any:
 
 
 def _rewrite_jaxpr(jaxpr: Jaxpr, change: Change) -> Jaxpr:
+    """It also takes the mesh out of all types, since a march has none in its own."""
+    variables = [*jaxpr.constvars, *jaxpr.invars, *(x for eqn in jaxpr.eqns for x in eqn.outvars)]
+    plain = {id(x): type(x)(kind) for x in variables if (kind := plain_type(x.aval)) is not x.aval}
     pairs = [(eqn, change(eqn.primitive, eqn.params)) for eqn in jaxpr.eqns]
-    if all(params is eqn.params for eqn, params in pairs):
+    if not plain and all(params is eqn.params for eqn, params in pairs):
         return jaxpr
-    eqns = [eqn.replace(params=params) for eqn, params in pairs]
+
+    def renamed(owner: Any, *fields: str) -> dict[str, list[Any]]:
+        return {name: [plain.get(id(x), x) for x in getattr(owner, name)] for name in fields}
+
+    eqns = [eqn.replace(params=own, **renamed(eqn, "invars", "outvars")) for eqn, own in pairs]
+    parts = {"eqns": eqns, **renamed(jaxpr, "constvars", "invars", "outvars")}
     if isinstance(jaxpr, Jaxpr):
-        return jaxpr.replace(eqns=eqns)
+        return jaxpr.replace(**parts)
     # Only JAX 0.10 gets here, with a closed jaxpr that wraps an open one.
-    return jaxpr.map_jaxpr(lambda inner: inner.replace(eqns=eqns))
+    return jaxpr.map_jaxpr(lambda inner: inner.replace(**parts))

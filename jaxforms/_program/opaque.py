@@ -5,7 +5,7 @@ second derivatives are silently wrong.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -16,6 +16,7 @@ from jax.interpreters import ad, batching, mlir
 
 from jaxforms._base.trees import Leaves
 from jaxforms._base.types import Tree
+from jaxforms._program.capture import effects_in
 from jaxforms._program.kernels import as_one_kernel
 from jaxforms._program.members import over_members
 from jaxforms._program.settings import own_settings
@@ -31,6 +32,7 @@ class _Rules:
     jvp: Callable[[Arrays, Leaves], tuple[Arrays, Arrays]]  # a missing tangent is zero
     shapes: Sequence[jax.ShapeDtypeStruct]  # of the results
     in_turn: bool
+    effects: frozenset[Any]
 
 
 def opaque(
@@ -55,7 +57,13 @@ def opaque(
         value, tangent = jvp(in_tree.unflatten(leaves), tangents)
         return jax.tree.leaves(value), jax.tree.leaves(tangent)
 
-    rules = _Rules(run=jax.jit(flat_run), jvp=flat_jvp, shapes=shapes, in_turn=in_turn)
+    rules = _Rules(
+        run=jax.jit(flat_run),
+        jvp=flat_jvp,
+        shapes=shapes,
+        in_turn=in_turn,
+        effects=effects_in(given),
+    )
     return out_tree.unflatten(_opaque_p.bind(*leaves, rules=rules))
 
 
@@ -64,8 +72,8 @@ def _run(*leaves: Array, rules: _Rules) -> Arrays:
     return rules.run(*leaves)
 
 
-def _result_types(*_: Any, rules: _Rules) -> list[Any]:
-    return [jax.core.ShapedArray(shape.shape, shape.dtype) for shape in rules.shapes]
+def _types_and_effects(*_: Any, rules: _Rules) -> tuple[list[Any], frozenset[Any]]:
+    return [jax.core.ShapedArray(x.shape, x.dtype) for x in rules.shapes], rules.effects
 
 
 @own_settings()
@@ -86,11 +94,11 @@ def _batch(
     def jvp(leaves: Arrays, tangents: Leaves) -> tuple[Arrays, Arrays]:
         return jax.vmap(rules.jvp, (axes, {i: axes[i] for i in tangents}))(list(leaves), tangents)
 
-    batched = _Rules(
+    batched = replace(
+        rules,
         run=jax.jit(over_members(rules.run, tuple(axes), rules.in_turn)),
         jvp=jvp,
         shapes=[jax.ShapeDtypeStruct((axis.size, *x.shape), x.dtype) for x in rules.shapes],
-        in_turn=rules.in_turn,
     )
     return _opaque_p.bind(*leaves, rules=batched), [0] * len(rules.shapes)
 
@@ -98,7 +106,7 @@ def _batch(
 _opaque_p = Primitive("march")
 _opaque_p.multiple_results = True
 _opaque_p.def_impl(_run)
-_opaque_p.def_abstract_eval(_result_types)
+_opaque_p.def_effectful_abstract_eval(_types_and_effects)
 mlir.register_lowering(_opaque_p, mlir.lower_fun(_run, multiple_results=True))
 ad.primitive_jvps[_opaque_p] = _jvp
 batching.fancy_primitive_batchers[_opaque_p] = _batch

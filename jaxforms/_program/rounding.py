@@ -12,7 +12,7 @@ from jaxtyping import Float
 from jaxforms._base.precision import epsilon, real_dtype
 from jaxforms._base.types import Scalar
 from jaxforms._program import names
-from jaxforms._program.capture import capture
+from jaxforms._program.capture import trace
 from jaxforms._program.steps import Slot, Step, bind
 
 # The error of a term is one of 2**4 values, up to 7.5 ulp: what a few operations gather.
@@ -28,7 +28,7 @@ def rounding_noise(function: Callable[..., Array], *args: Array) -> Float[Array,
 
     The first argument is the time, in which the function need not have a derivative.
     """
-    traced = capture(function, *args, lift_scalars=False, fix_rules=False)
+    traced = trace(function, *args)
     from_state = traced.program.depending_on(range(1, len(args)))
 
     def blurred(amount: Scalar) -> Array:

@@ -1,8 +1,7 @@
 """Keeping the solver independent of how its caller has set JAX up."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from contextlib import contextmanager
 
 import jax
 
@@ -19,8 +18,3 @@ def own_settings() -> Iterator[None]:
         jax.disable_jit(False),
     ):
         yield
-
-
-def own_mesh() -> AbstractContextManager[Any]:
-    """A context without the caller's mesh, for work that places itself on devices."""
-    return jax.set_mesh(None)

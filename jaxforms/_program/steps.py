@@ -1,6 +1,6 @@
 """One operation of a traced function, and how it is applied to values."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -32,6 +32,7 @@ class Step(NamedTuple):
     inputs: tuple[Slot, ...]
     outputs: tuple[Slot, ...]
     context: Any  # JAX's settings when it was traced, such as the way to draw random numbers
+    effects: Set[Any] = frozenset()  # as JAX tracks them, to keep prints in order
 
     @property
     def name(self) -> str:

@@ -44,6 +44,14 @@ class Chunk(NamedTuple):
 
     run: Callable[[list[Array], Carry, Scalar], tuple[Carry, Record]]
     first_carry: Carry
+    shardings: list[Any]  # on which `run` takes each leaf; None for one that it does not read
+
+    def placed(self, leaves: list[Array]) -> list[Array]:
+        """JAX moves other arrays by itself, but not those that a user has put on a device."""
+        return [
+            jax.device_put(x, sharding) if isinstance(x, jax.Array) and x.committed else x
+            for x, sharding in zip(leaves, self.shardings, strict=True)
+        ]
 
 
 @own_settings()
@@ -71,7 +79,7 @@ def compile_chunk(job: Job, layout: Layout | None) -> Chunk:
             for x, axis in zip(leaves, layout.axes, strict=True)
         ]
     compiled = jax.jit(function).lower(leaves, first, np.zeros((), real_dtype())).compile()
-    return Chunk(run=compiled, first_carry=first)
+    return Chunk(run=compiled, first_carry=first, shardings=compiled.input_shardings[0][0])
 
 
 def _state_of(job: Job, carry: Carry, like: State) -> State:

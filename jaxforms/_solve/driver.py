@@ -7,7 +7,6 @@ from jaxforms._base.progress import progress_bar
 from jaxforms._march.job import make_job
 from jaxforms._march.plan import Plan
 from jaxforms._problem.system import System
-from jaxforms._program.settings import own_settings
 from jaxforms._program.tracers import is_tracing
 from jaxforms._record.record import Description, Record
 from jaxforms._solve.eager import march_eagerly
@@ -20,8 +19,7 @@ def run(
     is_traced = is_tracing()
     job = make_job(system, plan, limits, is_traced)
     if is_traced:
-        with own_settings():
-            return job.description, march_traced(job, limits)
+        return job.description, march_traced(job, limits)
     bar = _LateBar(progress)
     try:
         return job.description, march_eagerly(job, bar.report)

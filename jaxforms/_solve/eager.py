@@ -17,6 +17,8 @@ from jaxtyping import Float
 from jaxforms._base.precision import real_dtype
 from jaxforms._base.status import RUNNING
 from jaxforms._march.job import Job
+from jaxforms._program.settings import own_settings
+from jaxforms._program.sharding import no_mesh
 from jaxforms._record.record import Description, Outcome, Ragged, Record, by_owner
 from jaxforms._solve.chunks import Layout, compile_chunk
 
@@ -30,8 +32,9 @@ Report = Callable[[float], object]  # is told how many members' worth of work is
 def march_eagerly(job: Job, report: Report) -> Record:
     """A single solve is a block of one member."""
     leaves, tree = jax.tree.flatten(job)
-    runner = _runner(tree, tuple((x.shape, x.dtype) for x in leaves), None)
-    return runner.run(leaves, 1, report).only_member()
+    with no_mesh():
+        runner = _runner(tree, tuple((x.shape, x.dtype) for x in leaves), None)
+        return runner.run(leaves, 1, report).only_member()
 
 
 def block_runner(job: Job, layout: Layout) -> "Runner":
@@ -51,8 +54,10 @@ class Runner:
         self.chunk = compile_chunk(self.job, layout)
         self.fuel, self.quickest = _LEAST_FUEL, np.inf
 
+    @own_settings()
     def run(self, leaves: list[Array], count: int, report: Report) -> Record:
         """The record of the first `count` members, with their rows one after the other."""
+        leaves = self.chunk.placed(leaves)
         carry, harvest = self.chunk.first_carry, _Harvest(self.description)
         if count < self.members:
             carry = carry.skipping_after(count)

@@ -13,11 +13,18 @@ from jaxforms._march.job import Job
 from jaxforms._march.loops import march_at_once, record_of, whole_buffers
 from jaxforms._march.stops import find_stops
 from jaxforms._program.opaque import opaque
+from jaxforms._program.settings import own_settings
+from jaxforms._program.sharding import with_plain_types
 from jaxforms._record.record import Record
 
 
-@partial(jax.jit, static_argnums=1)
+@own_settings()
 def march_traced(job: Job, limits: Limits) -> Record:
+    return with_plain_types(partial(_march_with_rules, limits), job)
+
+
+@partial(jax.jit, static_argnums=0)
+def _march_with_rules(limits: Limits, job: Job) -> Record:
     sizes = capacity.for_trace(job.demand, limits, taped=False)
     return opaque(
         function=partial(_march, sizes),

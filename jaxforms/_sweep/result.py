@@ -30,7 +30,7 @@ class Spread(NamedTuple):
 
 
 class Sweep(Result):
-    """A grid of solutions. Its arrays are NumPy's, and lead with the grid's shape.
+    """A grid of solutions. Its arrays are NumPy's, and lead with the grid's `shape`.
 
     ``grid[i, j]`` is a `Solution`; with slices or fewer indices it is a smaller `Sweep`.
     """

@@ -11,7 +11,7 @@ from jaxforms._inputs.checks import refuse_unknown
 from jaxforms._march.options import OPTION_NAMES, Options
 from jaxforms._problem.problem import Problem, system_of
 from jaxforms._problem.span import require_within
-from jaxforms._program.settings import own_mesh
+from jaxforms._program.sharding import no_mesh
 from jaxforms._program.tracers import is_tracing
 from jaxforms._sweep.calls import Call
 from jaxforms._sweep.checkpoint import Checkpoint
@@ -61,7 +61,7 @@ def sweep(
         raise TypeError(
             "sweep runs from Python: inside a JAX transformation, use jax.vmap on solve"
         )
-    with own_mesh(), failing_together():
+    with no_mesh(), failing_together():
         shape, columns = read_columns(over)
         groups = make_groups(Call(problem, options), shape, columns)
         t_eval = _output_times(groups)

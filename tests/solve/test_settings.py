@@ -182,22 +182,34 @@ for kind in AxisType.Auto, AxisType.Explicit:
     given = jax.device_put(rates, NamedSharding(mesh(kind), P("x")))
     spread = jax.shard_map(jax.vmap(end), mesh=mesh(kind), in_specs=P("x"), out_specs=P("x"))
     assert_allclose(jax.jit(spread)(given), np.exp(-rates))
-with jax.set_mesh(mesh(kind)):
-    assert_allclose(jax.jit(jax.grad(lambda k: spread(k).sum()))(given), -np.exp(-rates))
+""",
+    "a gradient through shard_map": """
+def own_end(shared, k):
+    f = lambda t, u: jax.lax.cond(t < 9, lambda: -shared * jax.nn.relu(k) * u, lambda: u)
+    return jf.solve(jf.ODE(f, (0, 1), k), max_subdomains=64)(1.0)
+
+with jax.set_mesh(mesh(AxisType.Explicit)):
+    spread = jax.shard_map(own_end, in_specs=(P(), P("x")), out_specs=P("x"))
+    k = np.array([1.0, 9.0])  # so that the devices take different numbers of subdomains
+    found = jax.jit(jax.grad(lambda *at: spread(*at).sum(), (0, 1)))(0.5, jax.device_put(k, P("x")))
+assert_allclose(found[0], np.sum(-k * k * np.exp(-k / 2)))
+assert_allclose(found[1], (1 - k / 2) * np.exp(-k / 2))
 """,
     "an explicit mesh": """
+given = jax.device_put(rates, NamedSharding(mesh(AxisType.Explicit), P("x")))
+assert_allclose(jax.jit(jax.vmap(end))(given), np.exp(-rates))
 with jax.set_mesh(mesh(AxisType.Explicit)):
     assert_allclose(jf.solve(decay(jnp.ones(())))(1)[0], 1 / np.e)
-    assert_allclose(jax.jit(end)(1.0), 1 / np.e)
-    given = jax.device_put(rates, P("x"))
-    assert_allclose(jax.jit(jax.vmap(end))(given), np.exp(-rates))
+    assert_allclose(jax.jit(lambda k: jf.solve(decay(k))(1.0)[0])(1.0), 1 / np.e)
     assert_allclose(jax.jit(jax.vmap(jax.grad(end)))(given), -np.exp(-rates))
 """,
     "a sweep under a mesh": """
 for kind in AxisType.Auto, AxisType.Explicit:
     with jax.set_mesh(mesh(kind)):
         k = jnp.array([1.0, 2.0])
-        problem = jf.ODE(lambda t, u: -k * u + jnp.zeros(2), (0, 1), [1, 1])
+        f = lambda t, u: jax.lax.cond(t < 9, lambda: -k * u, lambda: jnp.zeros(2))
+        problem = jf.ODE(f, (0, 1), [1, 1])
+        assert_allclose(jf.solve(problem).u_end[0], 1 / np.e)
         assert_allclose(jf.sweep(problem, {"u0.0": rates})(1)[:, 0], rates / np.e)
 """,
 }
