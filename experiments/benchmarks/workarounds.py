@@ -43,10 +43,6 @@ def adam(members: int, hidden: int = 5) -> Work:
     return lambda: lambda x: jax.vmap(one())(x + np.linspace(0, 1, members))
 
 
-def many_waves(t: Any, u: Any) -> Any:
-    return jnp.sin(t * np.arange(1.0, 21)).sum() - u**3
-
-
 def plain_at_points(traced: Any, varying: Any, *shared: Any) -> Any:
     return jax.vmap(lambda *own: traced(*own, *shared), -1, -1)(*varying)
 
@@ -56,23 +52,14 @@ class Workaround(NamedTuple):
     works: Callable[[], dict[str, Work]]
 
 
-_UNHOISTED = lambda function, *_: function
 WORKAROUNDS = {
     "points on the last axis": Workaround(
         {"_problem.system.at_points": plain_at_points},
         lambda: {name: published(name) for name in ("hires", "pleiades", "lorenz")},
     ),
-    "hoisting": Workaround(
-        {f"_trainers.{name}.hoisted": _UNHOISTED for name in ("newton.method", "weights.epochs")},
-        lambda: {
-            "Eq. 19": solve(jf.ODE(forced, (0, 15), -1)),
-            "20 forcing terms": solve(jf.ODE(many_waves, (0, 15), 1)),
-            "Adam, 32 members": adam(32),
-        },
-    ),
     "one kernel": Workaround(
         {"_program.kernels._MOST_COPIED": -1},
-        lambda: {name: published(name) for name in ("detest_b1", "robertson")},
+        lambda: {name: published(name) for name in ("detest_b1", "detest_e2", "robertson")},
     ),
     "pages": Workaround(
         {"_base.capacity._MOST_UNPAGED_FLOATS": np.inf},

@@ -36,7 +36,15 @@ class Captured:
     program: Program = field(metadata={"static": True})
 
     def __call__(self, *args: Tree, bind: Bind = bind) -> Tree:
-        return self.run(self.program.steps, self.known_values(), args, bind)
+        values = (
+            _in_slots("input", jax.tree.leaves(args))
+            | _in_slots("const", self.consts)
+            | _in_slots("scalar", () if self.scalars is None else list(self.scalars))
+            | _in_slots("fixed", self.program.fixed)
+        )
+        for step in self.program.steps:
+            run_step(step, values, bind)
+        return self.program.out_tree.unflatten([values[slot] for slot in self.program.outputs])
 
     def reads(self, position: int) -> bool:
         """Whether it uses the leaf of its arguments at `position`."""
@@ -46,24 +54,6 @@ class Captured:
     def may_lack_forward_rule(self) -> bool:
         """Whether it holds, at any depth, a `custom_vjp` function or a callback with results."""
         return any(step.may_lack_forward_rule for step in self.program.steps)
-
-    def known_values(self) -> dict[Slot, Array]:
-        """The values that are there before any argument is."""
-        scalars = () if self.scalars is None else list(self.scalars)
-        return (
-            _in_slots("const", self.consts)
-            | _in_slots("scalar", scalars)
-            | _in_slots("fixed", self.program.fixed)
-        )
-
-    def run(
-        self, steps: Sequence[Step], known: dict[Slot, Array], args: Tree, bind: Bind = bind
-    ) -> Tree:
-        """The result for `args`, where `known` holds all else that `steps` need."""
-        values = known | _in_slots("input", jax.tree.leaves(args))
-        for step in steps:
-            run_step(step, values, bind)
-        return self.program.out_tree.unflatten([values[slot] for slot in self.program.outputs])
 
 
 def effects_in(tree: Tree) -> frozenset[Any]:

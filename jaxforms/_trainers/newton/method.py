@@ -14,7 +14,6 @@ from jaxforms._base.precision import epsilon, real_dtype
 from jaxforms._base.types import AtPoints, Flag, Scalar, Tree, Vector
 from jaxforms._problem.system import System
 from jaxforms._problem.tolerance import magnitude
-from jaxforms._program.hoisting import hoisted
 from jaxforms._program.kernels import small_product
 from jaxforms._program.members import when
 from jaxforms._trainers.base import Diagnostics, Piece, Task, Traits, Trial, Verdict
@@ -163,7 +162,7 @@ class NewtonMethod:
         linear = _linearise(scheme, system, task, first, uses_jacobian)
         rounding = linear.error(noise)
         it = iterate(
-            step=self._step(system, task, first, linear, uses_jacobian),
+            step=self._step(system, task, linear, uses_jacobian),
             first=first,
             negligible=_negligible(system, task, share, rounding),
             limits=self.strategy.limits(uses_jacobian),
@@ -178,17 +177,16 @@ class NewtonMethod:
         )
 
     def _step(
-        self, system: System, task: Task, like: Iterate, linear: Linearisation, uses_jacobian: bool
+        self, system: System, task: Task, linear: Linearisation, uses_jacobian: bool
     ) -> Callable[[Iterate], Iterate]:
         scheme, sub, t = self.scheme, task.sub, task.sub.times(self.scheme.nodes)
-        G = hoisted(lambda U, K: system.G(t, U, K), like.U, like.K)
 
         def fixed_point(old: Iterate) -> Iterate:
-            f = -G(old.U, jnp.zeros_like(old.K))
+            f = -system.G(t, old.U, jnp.zeros_like(old.K))
             return Iterate(K=f, U=collocation.values(scheme, sub, f), R=old.K - f)
 
         def newton(old: Iterate) -> Iterate:
-            R = G(old.U, old.K)
+            R = system.G(t, old.U, old.K)
             if self.strategy.is_full_newton(system):
                 K = old.K - collocation.full_newton(scheme, system, sub, old.K, R)
             else:

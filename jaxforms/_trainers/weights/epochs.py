@@ -18,7 +18,6 @@ from jaxtyping import Float
 
 from jaxforms._base.types import Integer, Tree
 from jaxforms._problem.system import System
-from jaxforms._program.hoisting import hoisted
 from jaxforms._trainers.base import Task
 from jaxforms._trainers.weights.objective import Batch, Equations, Objective, point_residuals
 from jaxforms._trainers.weights.optimizers import Optimizer, Progress
@@ -103,7 +102,7 @@ class _Block:
 
     def run(self, learner: Learner, course: Course) -> tuple[Learner, Integer]:
         regime, points = self.setting.regime, self.setting.objective.points
-        train = self._point_by_point if regime.single else self._on_all_points()
+        train = self._point_by_point if regime.single else self._on_all_points
 
         def one_epoch(epoch: Integer, carry: tuple[Learner, Integer]) -> tuple[Learner, Integer]:
             playing = epoch // course.stage_epochs + 1 if regime.incremental else points
@@ -117,17 +116,11 @@ class _Block:
 
         return lax.fori_loop(course.first, course.last, one_epoch, (learner, course.updates))
 
-    def _on_all_points(self) -> Callable[[_Tally, Integer | int], _Tally]:
+    def _on_all_points(self, tally: _Tally, playing: Integer | int) -> _Tally:
         """An epoch of one update, on the mean over the points that are in play."""
         s = jnp.asarray(self.setting.objective.all_points.s)
-        like_u = jnp.zeros((len(s), *self.task.sub.u0.shape))
-        equations = hoisted(self._equations(s), like_u, like_u)
-
-        def train(tally: _Tally, playing: Integer | int) -> _Tally:
-            share = (jnp.arange(len(s)) < playing) / jnp.asarray(playing, s.dtype)
-            return self._update(tally, Batch(s=s, share=share), equations)
-
-        return train
+        share = (jnp.arange(len(s)) < playing) / jnp.asarray(playing, s.dtype)
+        return self._update(tally, Batch(s=s, share=share))
 
     def _point_by_point(self, tally: _Tally, playing: Integer | int) -> _Tally:
         """An epoch of one update for each point that is in play."""
@@ -137,17 +130,17 @@ class _Block:
             batch = Batch(s=jnp.asarray(objective.all_points.s)[i][None], share=jnp.ones(1))
             if objective.form.kind == "mtsm":  # each update carries the gap at s = 0
                 batch = Batch(s=jnp.append(0, batch.s), share=jnp.append(0, batch.share))
-            return self._update(tally, batch, self._equations(batch.s))
+            return self._update(tally, batch)
 
         tally = lax.fori_loop(0, playing, on_point, tally)
         return tally._replace(costs=tally.costs / playing)
 
-    def _update(self, old: _Tally, batch: Batch, equations: Equations) -> _Tally:
+    def _update(self, old: _Tally, batch: Batch) -> _Tally:
         objective, (weights, state, history) = self.setting.objective, old.learner
 
         def total_cost(weights: Weights) -> tuple[Array, Costs]:
             misfit = objective.misfit_of_members(
-                self.task, weights, batch, equations, trained_networks
+                self.task, weights, batch, self._equations(batch.s), trained_networks
             )
             costs = cost(*misfit)
             return costs.sum(), costs  # the members share no weights, so each gets its own gradient
