@@ -77,18 +77,22 @@ class Packing:
 
     def unpack(self, vector: Float[Array, "*lead size"]) -> Tree:
         """The inverse of `pack`."""
-        leaves = []
-        for k, (shape, dtype) in enumerate(zip(self.shapes, self.dtypes, strict=True)):
-            leaf = vector[..., self.offsets[k] : self.offsets[k + 1]]
-            if dtype.kind == "c":
-                half = leaf.shape[-1] // 2
-                leaf = _complex(leaf[..., :half], leaf[..., half:])
-            leaf = leaf.reshape(vector.shape[:-1] + shape)
-            leaves.append(leaf if dtype.kind in "fc" else leaf.astype(dtype))
-        return self.tree.unflatten(leaves)
+        places = zip(self.offsets, self.offsets[1:], self.shapes, self.dtypes, strict=False)
+        return self.tree.unflatten([_leaf(vector, *place) for place in places])
 
     def zeros(self) -> Tree:
         return self.tree.unflatten(map(jnp.zeros, self.shapes, self.dtypes))
+
+
+def _leaf(vector: Array, first: int, end: int, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    if not shape and dtype.kind == "f":  # most fields of a record, made quick
+        return vector[..., first]
+    leaf = vector[..., first:end]
+    if dtype.kind == "c":
+        half = (end - first) // 2
+        leaf = _complex(leaf[..., :half], leaf[..., half:])
+    leaf = leaf.reshape(vector.shape[:-1] + shape)
+    return leaf if dtype.kind in "fc" else leaf.astype(dtype)
 
 
 def _complex(real: Array, imaginary: Array) -> Array:

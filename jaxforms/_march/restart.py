@@ -50,7 +50,7 @@ def _restart(job: Job, stops: Stops, state: State) -> State:
 def _consistent(system: System, t: Scalar, guess: Point, span: Scalar) -> tuple[Point, Integer]:
     if not system.explicit:
         return make_consistent(system, t, guess, span)
-    du = -system.G(t, guess.u, jnp.zeros_like(guess.u))
+    du = system.f(t, guess.u)
     status = jnp.where(jnp.isfinite(du + guess.u).all(), RUNNING, Status.NON_FINITE)
     return Point(u=guess.u, du=du), status.astype(jnp.int32)
 

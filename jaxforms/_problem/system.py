@@ -119,9 +119,18 @@ class System:
         """The residual, at one point or at several."""
         if self.directions:
             return self._with_sensitivity(t, u, du)
-        equation, given = self.functions.equation, (t, u) if self.explicit else (t, u, du)
-        value = at_points(equation, given, self.args) if u.ndim > 1 else equation(*given, self.args)
-        return du - value if self.explicit else value
+        return du - self._equation(t, u) if self.explicit else self._equation(t, u, du)
+
+    def f(self, t: Float[Array, "*points"], u: Float[Array, "states *points"]) -> Array:
+        """The slope of an explicit problem, for which G = u' - f."""
+        if self.directions:
+            return -self.G(t, u, jnp.zeros_like(u))
+        return self._equation(t, u)
+
+    def _equation(self, t: Array, *states: Array) -> Array:
+        if states[0].ndim == 1:
+            return self.functions.equation(t, *states, self.args)
+        return at_points(self.functions.equation, (t, *states), self.args)
 
     def _with_sensitivity(self, t: Array, u: Array, du: Array) -> Array:
         """G for the first half of the state, and its derivative along the last direction."""

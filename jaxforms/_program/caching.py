@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from jaxforms._program.tracers import is_traced
+from jaxforms._program.tracers import is_traced, is_tracing
 
 Value = TypeVar("Value")
 
@@ -22,6 +22,6 @@ class cached_if_known(Generic[Value]):
         if instance is None:
             return self  # type: ignore[return-value]
         value = self.compute(instance)
-        if not is_traced(value):
+        if not is_tracing() or not is_traced(value):
             vars(instance)[self.compute.__name__] = value
         return value

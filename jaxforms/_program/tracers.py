@@ -28,6 +28,9 @@ def is_tracing() -> bool:
 
 def is_traced(*trees: Tree) -> bool:
     """Whether a JAX transformation hides any of these values."""
+    # An eager solve asks this dozens of times, mostly about plain arrays.
+    if len(trees) == 1 and isinstance(trees[0], np.ndarray | float):
+        return False
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 

@@ -23,20 +23,17 @@ def cost(
 
     Further axes after these are kept, and hold problems of their own.
     """
-    return sum((terms**2).sum(0) for terms in cost_terms(residuals, gap, share)) / 2
+    # One axis at a time, since XLA:CPU does not keep a loop with a long sum in one kernel.
+    E = (weighted(residuals, share) ** 2).sum(0).sum(0)
+    return E / 2 if gap is None else (E + (jnp.atleast_1d(gap) ** 2).sum(0)) / 2
 
 
-def cost_terms(
-    residuals: Float[Array, "points rows *members"],
-    gap: Float[Array, "states *members"] | None = None,
-    share: Float[Array, "points"] | None = None,
-) -> list[Float[Array, "terms *members"]]:
-    """The numbers whose squares add up to twice the cost."""
+def weighted(
+    residuals: Float[Array, "points rows *members"], share: Float[Array, "points"] | None
+) -> Float[Array, "points rows *members"]:
+    """The residuals times the root of their share."""
     residuals = jnp.asarray(residuals)
     if share is None:
-        weighted = residuals / len(residuals) ** 0.5
-    else:
-        share = jnp.reshape(share, (-1,) + (1,) * (residuals.ndim - 1))
-        weighted = jnp.where(share > 0, residuals, 0) * jnp.sqrt(share)
-    terms = [weighted.reshape(-1, *residuals.shape[2:])]
-    return terms if gap is None else [*terms, jnp.atleast_1d(gap)]
+        return residuals / len(residuals) ** 0.5
+    share = jnp.reshape(share, (-1,) + (1,) * (residuals.ndim - 1))
+    return jnp.where(share > 0, residuals, 0) * jnp.sqrt(share)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import jax
@@ -67,7 +67,7 @@ class NewtonMethod:
     def scheme(self) -> Scheme:
         return collocation_scheme(self.form, self.strategy.points, real_dtype())
 
-    @property
+    @cached_property
     def traits(self) -> Traits:
         return Traits(
             ansatz=self.scheme.ansatz,
@@ -104,8 +104,8 @@ class NewtonMethod:
         self, system: System, task: Task, memory: Memory, fuel: Scalar
     ) -> tuple[Memory, Trial]:
         scheme, price = self.scheme, stiffness.newton_price(system.size)
-        guess = predictor.predict(scheme, task, memory.trend)
-        noise = _noise_if(memory.is_noisy, scheme, system, task, guess)
+        guess = _first_iterate(scheme, task, memory.trend)
+        noise = _noise_if(memory.is_noisy, scheme, system, task, guess.K)
         uses_jacobian = self.strategy.uses_jacobian(system, memory.mode.stiff)
         solve = partial(self._solve, system, task, guess, noise, memory.share)
         solved: _Solved = either_way(uses_jacobian, solve)
@@ -151,14 +151,13 @@ class NewtonMethod:
         self,
         system: System,
         task: Task,
-        K: AtPoints,
+        first: Iterate,
         noise: AtChecks,
         share: Scalar,
         uses_jacobian: bool,
     ) -> _Solved:
-        """Iterate from the slopes `K`, and look at the residual between the points."""
+        """Iterate from `first`, and look at the residual between the points."""
         scheme = self.scheme
-        first = Iterate(K=K, U=collocation.values(scheme, task.sub, K), R=jnp.zeros_like(K))
         linear = _linearise(scheme, system, task, first, uses_jacobian)
         rounding = linear.error(noise)
         it = iterate(
@@ -182,7 +181,7 @@ class NewtonMethod:
         scheme, sub, t = self.scheme, task.sub, task.sub.times(self.scheme.nodes)
 
         def fixed_point(old: Iterate) -> Iterate:
-            f = -system.G(t, old.U, jnp.zeros_like(old.K))
+            f = system.f(t, old.U)
             return Iterate(K=f, U=collocation.values(scheme, sub, f), R=old.K - f)
 
         def newton(old: Iterate) -> Iterate:
@@ -194,6 +193,12 @@ class NewtonMethod:
             return Iterate(K=K, U=collocation.values(scheme, sub, K), R=R)
 
         return newton if uses_jacobian else fixed_point
+
+
+def _first_iterate(scheme: Scheme, task: Task, trend: predictor.Trend) -> Iterate:
+    K = predictor.predict(scheme, task, trend)
+    # The first step replaces R, so any array of its shape will do, and K costs nothing.
+    return Iterate(K=K, U=collocation.values(scheme, task.sub, K), R=K)
 
 
 def _noise_if(is_noisy: Flag, scheme: Scheme, system: System, task: Task, K: AtPoints) -> AtChecks:

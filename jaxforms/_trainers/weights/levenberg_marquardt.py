@@ -19,7 +19,7 @@ from jaxforms._trainers.base import Request, Task, Traits, Trial
 from jaxforms._trainers.weights.objective import Objective
 from jaxforms._trainers.weights.verdict import judge
 from jaxforms.forms import Uniform
-from jaxforms.forms._cost import cost_terms
+from jaxforms.forms._cost import weighted
 from jaxforms.forms._network import StackedWeights, split_weights, stack_weights
 
 _ORDER, _INIT = 5, Uniform(-0.5, 0.5)
@@ -93,9 +93,10 @@ class GaussNewton:
         self, system: System, task: Task, memory: Memory, fuel: Scalar
     ) -> tuple[Memory, Trial]:
         def terms(flat: Array) -> Array:
+            """The numbers whose squares add up to twice the cost."""
             weights = split_weights(flat.reshape(memory.weights.shape))
-            misfit = self.objective.misfit(system, task, weights, self.objective.all_points)
-            return jnp.concatenate(cost_terms(*misfit)).ravel()
+            r, gap, share = self.objective.misfit(system, task, weights, self.objective.all_points)
+            return jnp.append(weighted(r, share), jnp.zeros(0) if gap is None else gap)
 
         def proceed(now: Memory) -> Flag:
             return ~now.is_done & (now.steps - memory.steps < fuel)
