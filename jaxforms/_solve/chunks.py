@@ -1,6 +1,7 @@
 """One compiled chunk of the eager march, for one solve or for a block of members."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +20,7 @@ from jaxforms._march.job import Job
 from jaxforms._march.loops import march, outcome_of, record_of
 from jaxforms._march.state import State, initial_state
 from jaxforms._march.stops import find_stops
+from jaxforms._program.kernels import as_one_kernel
 from jaxforms._program.members import over_members
 from jaxforms._program.settings import own_settings
 from jaxforms._record.record import Record
@@ -68,7 +70,7 @@ def compile_chunk(job: Job, layout: Layout | None) -> Chunk:
 
     lead = (layout.members,) if layout else ()
     first = jax.tree.map(lambda x: np.zeros(lead + x.shape, x.dtype), jax.eval_shape(pack, like))
-    function: Callable[..., Tree] = chunk
+    function: Callable[..., Tree] = partial(as_one_kernel, chunk)
     if layout:
         axes = list(layout.axes), Carry(0, 0), None
         function = _on_devices(over_members(chunk, axes, job.in_turn), axes, layout.devices)

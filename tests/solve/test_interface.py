@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 import jaxforms as jf
 from jaxforms import dpnn
 from jaxforms._solve import eager
+from tests.problems import brusselator, brusselator_start
 
 
 def decay(rate, u0=1, t1=1):
@@ -102,3 +103,12 @@ for name in "detest_b1", "hires":
     subprocess.run(
         [sys.executable, "-c", code], env=os.environ | {"JAX_ENABLE_X64": "0"}, check=True
     )
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="older XLA makes no such kernels")
+def test_a_small_march_compiles_as_one_kernel():
+    problem = jf.ODE(brusselator, (0, 1), brusselator_start(3))
+    end = jax.jit(lambda u0: jf.solve(problem.replace(u0=u0), t_eval=np.linspace(0, 1, 20)).u_eval)
+    lines = end.lower(problem.u0).compile().as_text().splitlines()
+    # Of the loops that XLA has marked, only the march carries the buffer of rows.
+    assert any("xla_cpu_small_call" in line and "f64[22,58]" in line for line in lines)
