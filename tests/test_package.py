@@ -30,6 +30,7 @@ def test_every_public_name_is_in_the_reference(module):
     )
 
 
+@pytest.mark.slow
 def test_results_and_problems_have_no_undocumented_attribute():
     problem = jf.ODE(lambda t, u: -u, (0, 1), 1)
     text = (DOCS / "api.md").read_text()

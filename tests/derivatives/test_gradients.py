@@ -26,7 +26,7 @@ def logistic_exact(p):
 P = np.array([0.2, 1.3, 2.0, 0.1, 3.0, 1.7])
 
 
-@pytest.mark.parametrize("derive", [jax.grad, jax.jacfwd])
+@pytest.mark.parametrize("derive", [pytest.param(jax.grad, marks=pytest.mark.slow), jax.jacfwd])
 def test_start_args_closure_span_and_time(derive):
     batch = P * np.array([[1], [1.2]])
     found = jax.jit(jax.vmap(derive(logistic)))(batch)

@@ -12,6 +12,7 @@ import jaxforms as jf
 from jaxforms._solve.eager import Runner
 
 
+@pytest.mark.slow
 def test_every_root_within_one_subdomain():
     events = [jf.Event(lambda t, y: y, direction=d) for d in (0, 1, -1)]
     problem = jf.ODE(lambda t, y: 3 * t**2 + 12 * t - 4, (-8, 4), -120, events=events)
@@ -29,6 +30,7 @@ def test_two_roots_close_together(first, gap):
     assert_allclose(sol.t_events[0], roots, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_more_events_than_one_chunk_holds():
     problem = jf.ODE(lambda t, y: 1.0, (0, 1000), 0, events=jf.Event(lambda t, y: jnp.sin(3 * y)))
     sol = jf.solve(problem, max_length=10)
@@ -92,6 +94,7 @@ def test_a_dae_restarts_consistently():
     assert_allclose(sol(t)[:, 1], np.exp(-(t % np.log(2)) / 3))
 
 
+@pytest.mark.slow
 def test_events_under_vmap_are_padded():
     batch = jax.vmap(lambda t_end: jf.solve(ball(t_end), max_events=4))(jnp.array([2.0, 3.0]))
     assert_allclose(batch.t_events[0][:, :3], [[1, np.nan, np.nan], [1, 2.6, np.nan]])
@@ -125,6 +128,7 @@ def test_a_ball_never_sinks_through_its_floor(keep, floor):
     assert_allclose(sol.t_end, (1 + keep) / (1 - keep), rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_an_event_function_that_ends_soon_after_its_root():
     event = jf.Event(lambda t, u, c: jnp.log(u) + c, terminal=True)
     problem = jf.ODE(lambda *_: -1.0, (0, 200), 1, 3, events=event)

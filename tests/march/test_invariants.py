@@ -24,6 +24,7 @@ def test_invariants_take_new_values_after_a_jump():
     assert_allclose(energy(sol.u_end, sol.du_end), 4, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_false_invariant_fails():
     with pytest.raises(jf.SolveError, match="not conserved"):
         jf.solve(jf.ODE(lambda t, u: -u, (0, 1), [1, 2], invariants=lambda u: u.sum()))

@@ -243,6 +243,7 @@ answer = f"{taken.text} {taken.obstacle}"
 """
 
 
+@pytest.mark.slow
 def test_the_text_is_the_same_in_another_process_file_and_line(tmp_path):
     here = {}
     exec(SCRIPT, here)

@@ -20,7 +20,15 @@ def tolerances(value, truth, rtol, atol):
     return np.max(np.abs(value - np.asarray(truth)) / (atol + rtol * np.abs(truth)))
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.u_end is not None])
+QUICK = "detest_d5", "hires", "robertson", "van_der_pol", "robertson_dae", "weissinger"
+PUBLISHED = [
+    pytest.param(name, marks=() if name in QUICK else pytest.mark.slow)
+    for name, case in CASES.items()
+    if case.u_end is not None
+]
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
 def test_published_end_values(name):
     case = CASES[name]
     for rtol in 1e-3, 1e-6, 1e-9:
@@ -60,6 +68,7 @@ def test_the_tolerance_holds_for_algebraic_variables():
 
 
 @pytest.mark.parametrize("index", [2, 3])
+@pytest.mark.slow
 def test_a_higher_index_is_named(index):
     problem = jf.ImplicitODE(lambda *at: pendulum(*at, index), (0, 1), [1, 0, 0, 0, 0])
     with pytest.raises(jf.SolveError, match=f"index {index}"):
@@ -105,6 +114,7 @@ def test_a_large_non_stiff_system_forms_no_jacobian():
     assert sol.stats["jacobians"] == 0
 
 
+@pytest.mark.slow
 def test_max_length_and_output_times():
     assert np.diff(jf.solve(FORCED, max_length=0.01).edges).max() <= 0.01 * (1 + 1e-12)
     t = np.random.default_rng(1).permutation(np.linspace(0, 15, 12)).reshape(3, 4)

@@ -10,7 +10,12 @@ from tests.problems import forced, forced_exact
 
 
 @pytest.mark.parametrize(
-    "options", [{"rtol": 1e-3}, {"rtol": 1e-9}, {"trainer": jf.Adam(50), "subdomains": 100}]
+    "options",
+    [
+        {"rtol": 1e-3},
+        {"rtol": 1e-9},
+        pytest.param({"trainer": jf.Adam(50), "subdomains": 100}, marks=pytest.mark.slow),
+    ],
 )
 def test_it_is_within_a_hundredth_of_the_largest_error(options):
     problem, t = jf.ODE(forced, (0, 15), -1), np.linspace(0, 15, 200)
@@ -23,6 +28,7 @@ PULSE = jf.ODE(lambda t, u: jnp.exp(-(((t - 6.1) / 0.004) ** 2)) / 0.004 / np.pi
 
 
 @pytest.mark.parametrize("options", [{"max_length": 0.004}, {"subdomains": 5000}])
+@pytest.mark.slow
 def test_it_sees_a_narrow_pulse_that_the_solution_was_made_to_see(options, tmp_path):
     jf.solve(PULSE, **options).save(tmp_path / "pulse.npz")
     sol = jf.load(tmp_path / "pulse.npz")

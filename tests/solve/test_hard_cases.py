@@ -37,6 +37,7 @@ def test_five_thousand_periods():
 
 
 @pytest.mark.parametrize("less", [jnp.less, jnp.less_equal])
+@pytest.mark.slow
 def test_a_short_pulse_between_breakpoints(less):
     f = lambda t, y: -y + jnp.where(less(1, t) & less(t, 1.05), 20, 0)
     for breakpoints in (1, 1.05), (1.05, 1), (2, 1, 0, 1.05, 1, 7):
@@ -90,6 +91,7 @@ def test_an_empty_span():
     assert_allclose([sol([0, 0]), sol.derivative([0, 0])], np.ones((2, 2)))
 
 
+@pytest.mark.slow
 def test_backwards():
     problem = jf.ODE(linear, (1, 0), 1, -2)
     sol, t = jf.solve(problem), np.array([0.3, 1, 0, 0.8])
@@ -124,6 +126,7 @@ def test_a_start_that_cannot_be_made_consistent():
     assert jf.solve(problem, throw=False).status == jf.Status.INCONSISTENT_START
 
 
+@pytest.mark.slow
 def test_robertson_as_a_dae():
     sol = jf.solve(jf.ImplicitODE(robertson_dae, (0, 1e5), [1, 0, 0]))
     assert_allclose(sol.u_end, [0.01786592114, 7.27475147e-8, 0.9821340061], rtol=1e-8)

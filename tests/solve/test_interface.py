@@ -21,6 +21,7 @@ def decay(rate, u0=1, t1=1):
     return jf.ODE(lambda t, u, c: -rate * u + c, (0, t1), u0, (0 * t1,))
 
 
+@pytest.mark.slow
 def test_new_numbers_compile_nothing(compilations, capsys):
     def work(rate, u0, t1, rtol, seed):
         problem, init = decay(rate, u0, t1), jf.Uniform(-rate, rate, seed)
@@ -52,6 +53,7 @@ def test_under_jit_and_vmap():
     assert np.isnan(jax.jit(lambda t: first(t))(1.5))
 
 
+@pytest.mark.slow
 def test_adam_under_vmap():
     solved = lambda u0: jf.solve(decay(1.5, u0), trainer=jf.Adam(20), subdomains=2).u_end
     assert_allclose(jax.vmap(solved)(jnp.array([1.0, 2.0])), [solved(1.0), solved(2.0)])

@@ -34,6 +34,7 @@ def test_a_traced_solution_is_read_inside_a_loop_and_after_it():
     assert_allclose([*inside, after], np.exp([-0.5, -1, -2]))
 
 
+@pytest.mark.slow
 def test_a_solution_inside_the_next_equation():
     def chained(rate):
         first = jf.solve(decay(rate), max_subdomains=64)
@@ -44,6 +45,7 @@ def test_a_solution_inside_the_next_equation():
         assert_allclose(jax.jit(chained)(2.0), [np.exp(-2), (1 - np.exp(-2)) / 2])
 
 
+@pytest.mark.slow
 def test_a_known_problem_and_solution_are_first_read_under_a_trace():
     problem = decay()
     with jax.checking_leaks():
@@ -82,6 +84,7 @@ def test_strict_settings(setting):
         assert_allclose(trained(1)[0], 1 / np.e, rtol=0.01)
 
 
+@pytest.mark.slow
 def test_an_ordered_print(capsys):
     def f(t, u):
         jax.debug.print("at {}", t, ordered=True)
@@ -112,6 +115,7 @@ def measured(t, u, k):
     return jax.pure_callback(np.cos, jax.ShapeDtypeStruct((), t.dtype), t) * k * u
 
 
+@pytest.mark.slow
 def test_a_callback_that_reads_only_the_time():
     assert_allclose(jf.solve(jf.ODE(measured, (0, 2), 1, 1)).u_end, np.exp(np.sin(2)))
 

@@ -17,6 +17,7 @@ def sol():
     return jf.solve(PROBLEM)
 
 
+@pytest.mark.slow
 def test_plots_take_and_return_axes(sol):
     figure, ax = plt.subplots()
     assert sol.plot(ax=ax) is ax

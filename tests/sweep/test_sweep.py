@@ -124,6 +124,7 @@ def test_bad_axes(over, message):
         jf.sweep(DECAY, over)
 
 
+@pytest.mark.slow
 def test_a_list_for_each_name_and_the_times_of_doses():
     dose = lambda t, u, *_: u + 1
     loose = jf.sweep(DECAY.replace(t_span=(0, 50)), {"atol": [0, [1e-3, 1e-4]]}).stats["subdomains"]
@@ -133,12 +134,14 @@ def test_a_list_for_each_name_and_the_times_of_doses():
     assert_allclose(jf.sweep(DECAY, over).u_end, expected)
 
 
+@pytest.mark.slow
 def test_the_budget_of_events_holds_for_each_member():
     problem = jf.ODE(lambda t, u, w: w, (0, 10), 0, 1, events=jf.Event(lambda t, u, w: jnp.cos(u)))
     grid = jf.sweep(problem, {"args": [1, 2]}, max_events=3)
     assert grid.status.tolist() == [jf.Status.SUCCESS, jf.Status.MAX_EVENTS]
 
 
+@pytest.mark.slow
 def test_xarray_keeps_leaves_with_like_names_and_the_velocity():
     start = {"a": {"b": 1}, "a_b": 2}
     f = lambda t, u, du: jax.tree.map(jnp.negative, u)

@@ -33,7 +33,13 @@ def test_tsm_on_one_domain_matches_the_reference_row():
     assert_allclose(errors[4], 3.4e-5, rtol=0.05)
 
 
-@pytest.mark.parametrize(("order", "reference"), [(1, 8.01e-2), (3, 3.16e-2), (5, 3.10e-2)])
+@pytest.mark.parametrize(
+    ("order", "reference"),
+    [
+        (1, 8.01e-2),
+        *(pytest.param(*x, marks=pytest.mark.slow) for x in [(3, 3.16e-2), (5, 3.10e-2)]),
+    ],
+)
 def test_subdomains_match_the_reference_values(order, reference):
     form, trainer = jf.Form(order=order, local_time=False), jf.Adam(1000, incremental=True)
     sol = jf.solve(FORCED, form=form, trainer=trainer, subdomains=100)

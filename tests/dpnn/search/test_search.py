@@ -86,6 +86,7 @@ def test_clean_data_give_the_exact_law(case):
 
 
 @pytest.mark.parametrize(("formula", "columns"), SHORT.items())
+@pytest.mark.slow
 def test_one_percent_noise_gives_under_one_percent_error(formula, columns):
     assert error_of_printed_law(KnownLaw(formula, columns), NOISE) < 0.01
 
@@ -124,6 +125,7 @@ def test_a_denominator_that_cancels_is_left_out():
     assert set(model.formula()[4:].split(" + sqrt")) == {"a*b/(a + c)", "(b)"}
 
 
+@pytest.mark.slow
 def test_airport_pressure_ties_linear_regression_and_beats_persistence():
     rows = np.loadtxt(FIXTURES / "pressure.csv.gz", delimiter=",")
     X, y, train, test = rows[:, :-1], rows[:, -1], slice(200), slice(200, None)
