@@ -15,6 +15,7 @@ MOST_NEURON_POINTS = 50_000_000  # the trainers of all weights store a sigmoid f
 MOST_GAUSS_NEWTON_WORK = 50_000_000  # in one Jacobian of Levenberg-Marquardt
 MOST_MEMBERS = 100_000_000
 MOST_SWEEP_BYTES = 2**33
+MOST_UNROLLED = 64  # passes of a loop in the equation, within which switches are looked for
 MOST_COUNTED = 2**31 - 1  # compiled code counts in 32 bits
 
 # The budgets of a user who gives none.
@@ -63,6 +64,7 @@ class Demand(NamedTuple):
     crossing_floats: int
     events: int  # event functions
     stops: int  # edges, breakpoints and jumps that are known in advance, and the end
+    switches: int | None  # a guess at those that are found on the way; None if there can be none
     outputs: int | None  # times in `t_eval`; None if every row is kept
     adaptive: bool
 
@@ -95,8 +97,8 @@ def subdomain_budget(demand: Demand, limits: Limits, is_slow: bool) -> int:
     if limits.subdomains is not None:
         return limits.subdomains
     if demand.adaptive and is_slow:
-        return SLOW_SUBDOMAINS + demand.stops
-    return max(min(SUBDOMAINS, keepable), 2 * demand.stops)
+        return SLOW_SUBDOMAINS + demand.stops + (demand.switches or 0)
+    return max(min(SUBDOMAINS, keepable), 2 * (demand.stops + (demand.switches or 0)))
 
 
 def event_budget(limits: Limits, is_traced: bool) -> int:
@@ -114,7 +116,7 @@ def for_chunk(demand: Demand, members: int) -> Capacity:
     else:
         rows = min(demand.outputs + 1, _BLOCK_OUTPUT_FLOATS // block_row)
     rows = max(rows, _LEAST_CHUNK_ROWS)
-    if not demand.adaptive and not demand.events:
+    if not demand.adaptive and not demand.events and demand.switches is None:
         rows = min(rows, demand.stops + 1)
     return Capacity(
         rows=rows,
@@ -153,9 +155,10 @@ def for_trace(demand: Demand, limits: Limits, taped: bool) -> Capacity:
 
 
 def _unforeseen_rows(demand: Demand, budget: int, limits: Limits) -> int:
-    """The subdomains beyond one for each stop. On a fixed partition only events add any."""
-    if demand.adaptive:
-        return budget
+    """The rows beyond one for each stop. A fixed partition adds some at events and switches."""
+    if demand.adaptive or demand.switches is not None:
+        # Each switch of a table has a subdomain, and often an empty one for a tie.
+        return budget + 2 * (demand.switches or 0)
     return event_budget(limits, is_traced=True) if demand.events else 0
 
 

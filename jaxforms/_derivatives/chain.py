@@ -3,13 +3,16 @@
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
+from jaxforms._base.trees import differentiable_if
 from jaxforms._base.types import Integer, Scalar, Vector
 from jaxforms._march.job import Job
 from jaxforms._march.stops import Stops
-from jaxforms._march.tape import Decisions
+from jaxforms._march.switches.guards import NO_GUARD, as_root
+from jaxforms._march.tape import Decisions, Held
 from jaxforms.forms._ansatz import Data
 
 
@@ -18,6 +21,16 @@ class Inputs(NamedTuple):
 
     job: Job
     stops: Stops
+
+    def within(self, held: Held | None) -> "Inputs":
+        """As they were in one phase, whose end moves with them."""
+        if held is None:
+            return self
+        job = self.job.holding(held.modes)
+        guard = jnp.where(held.switch.is_next, held.guard, NO_GUARD)
+        system, stops = differentiable_if(guard != NO_GUARD, (job.system, self.stops))
+        switch = held.switch._replace(elapsed=as_root(system, stops, guard, held.switch.elapsed))
+        return Inputs(job=job, stops=self.stops._replace(switch=switch))
 
 
 class Chain(NamedTuple):

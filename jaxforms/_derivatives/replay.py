@@ -53,7 +53,7 @@ class Replay:
     at: Unknowns
     decisions: Decisions
     equations: Equations
-    edges_move: bool  # False if no stop has a tangent and no event can cut a subdomain
+    edges_move: bool  # False if no stop has a tangent, and there is no switch or event that cuts
 
     def stages(self) -> list[Stage]:
         is_explicit = self.inputs.job.system.explicit
@@ -66,7 +66,7 @@ class Replay:
         ]
 
     def _placing(self, inputs: Inputs, before: Edge, x: Unknowns) -> Part:
-        target = jnp.where(self.decisions.aimed, inputs.stops.elapsed[self.decisions.stop], 0)
+        target = jnp.where(self.decisions.aimed, inputs.stops.target(self.decisions.stop), 0)
         return {"start": x.start - before.elapsed, "length": before.elapsed + x.length - target}
 
     def _starting(self, inputs: Inputs, before: Edge, x: Unknowns) -> Part:

@@ -53,7 +53,9 @@ def _as_root(
     description, direction = job.description, outcome.direction
     crossing = description.crossing.unpack(lax.stop_gradient(entry))
     link, event = chain.link(crossing.row.astype(int)), crossing.event.astype(int)
-    stiffness = decisions_of(job, link).stiffness
+    decisions = decisions_of(job, link)
+    if decisions.held is not None:
+        job = job.holding(decisions.held.modes)
     system, t0, row = differentiable_if(is_used, (job.system, outcome.t0, link.rows))
 
     def state(elapsed: Scalar) -> Vector:
@@ -62,7 +64,7 @@ def _as_root(
             for slope in (False, True)
         )
         t = t0 + direction * elapsed
-        correction = arrival_correction(system, event, stiffness, t, direction, u, du)
+        correction = arrival_correction(system, event, decisions.stiffness, t, direction, u, du)
         return u + correction * direction * variation(elapsed)
 
     def g(elapsed: Scalar) -> Scalar:

@@ -54,12 +54,13 @@ def chain_tangent(
 ) -> Chain:
     """The tangent of the first `count` links, for `tangents` of some leaves of the `inputs`."""
     inputs = jax.tree.map(jnp.asarray, inputs)
+    own = inputs.job.system
     stops_vary = any(jax.tree.leaves(which_vary(inputs, tangents).stops))
     system = _LinearSystem(
         inputs=inputs,
         p=leaves_at(inputs, tangents),
         equations=equations,
-        edges_move=stops_vary or bool(inputs.job.system.cutting_events.any()),
+        edges_move=stops_vary or own.has_switches or bool(own.cutting_events.any()),
         chain=chain,
         count=lax.stop_gradient(count).astype(int),
         page=page,
@@ -140,11 +141,11 @@ class _LinearSystem:
 
     def _linear_stages(self, link: Chain) -> list[LinearStage]:
         job = self.inputs.job
-        at = unknowns_of(job, link)
+        at, decisions = unknowns_of(job, link), decisions_of(job, link)
         replay = Replay(
-            inputs=self.inputs,
+            inputs=self.inputs.within(decisions.held),
             at=at,
-            decisions=decisions_of(job, link),
+            decisions=decisions,
             equations=self.equations,
             edges_move=self.edges_move,
         )
@@ -152,7 +153,7 @@ class _LinearSystem:
 
         def linearised(stage: Stage) -> LinearStage:
             def residual(p: Leaves, before: Edge, x: Unknowns) -> Part:
-                return stage.residual(with_leaves(self.inputs, p), before, x)
+                return stage.residual(with_leaves(self.inputs, p).within(decisions.held), before, x)
 
             return LinearStage(jax.linearize(residual, self.p, before, at)[1], stage.solve)
 

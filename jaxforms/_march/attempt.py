@@ -9,6 +9,7 @@ from jaxforms._march.controller import fit_length
 from jaxforms._march.job import Job
 from jaxforms._march.state import State
 from jaxforms._march.stops import Stops
+from jaxforms._march.switches.pulses import resolving_length
 from jaxforms._problem.subdomain import Subdomain
 from jaxforms._trainers.base import Task
 
@@ -30,9 +31,14 @@ class Attempt(NamedTuple):
 
 def propose(job: Job, stops: Stops, state: State) -> Attempt:
     """The length that the controller asks for, up to the next stop; 0 if the march is over."""
-    end, aimed = stops.elapsed[state.stop], jnp.bool(True)
+    end, aimed = stops.target(state.stop), jnp.bool(True)
     if job.plan.adaptive:
-        length, aimed = fit_length(state.control.length, end - state.elapsed, job.plan.max_length)
+        length, remaining = state.control.length, end - state.elapsed
+        if job.system.schedule.pulses is not None:
+            length = resolving_length(
+                job.system, stops, state.elapsed, jnp.minimum(length, remaining)
+            )
+        length, aimed = fit_length(length, remaining, job.plan.max_length)
         end = jnp.where(aimed, end, state.elapsed + length)
     sub = Subdomain(
         clock=stops.clock(state.stop),

@@ -10,12 +10,14 @@ from jaxforms._march.ending import Ending
 from jaxforms._march.events.watch import is_still_zero
 from jaxforms._march.job import Job
 from jaxforms._march.state import State
-from jaxforms._march.stops import BREAKPOINT, END, Stops, jumps_at
+from jaxforms._march.stops import END, SWITCH, Stops, jumps_at
 from jaxforms._trainers.base import Verdict
 
 # The next reset is likely about as near as the last, and must not be stepped over. So the next
 # subdomain is at most so many times the gap between the last two.
 _MOST_GAPS = 100
+# Switches that coincide make no subdomain, yet must not go on for ever. So many count as one.
+_TIES_PER_SUBDOMAIN = 16
 
 
 def hand_over(
@@ -27,11 +29,13 @@ def hand_over(
         elapsed=ending.elapsed,
         u=u,
         du=ending.du,
-        stop=state.stop + (ending.arrived & (kind != END)),
-        must_restart=kind >= BREAKPOINT,
+        stop=state.stop + (ending.arrived & (kind != END) & (kind != SWITCH)),
+        must_restart=kind >= SWITCH,
         fresh=state.fresh & attempt.is_empty,
         invariants=ending.invariants,
     )
+    if new.phase is not None:
+        new = new._replace(phase=new.phase._replace(is_over=kind == SWITCH))
     if ending.search is not None:
         new = _after_events(job, new, t, ending, attempt.is_empty)
     return new._replace(status=_status(job, stops, new, attempt, verdict, ending, kind))
@@ -70,6 +74,9 @@ def _status(
 ) -> Integer:
     system, watch, budget = job.system, new.watch, job.max_subdomains
     will_be_spent = stops.span - attempt.end > attempt.task.sub.length * budget
+    spent = new.counts.subdomains
+    if new.phase is not None:
+        spent = jnp.maximum(spent, new.phase.count // _TIES_PER_SUBDOMAIN)
     return first_status(
         (verdict.needs_jacobian & will_be_spent, Status.TOO_STIFF),
         (system.restarts and ~jnp.isfinite(new.u).all(), Status.NON_FINITE),
@@ -77,5 +84,5 @@ def _status(
         (watch is not None and watch.is_chattering, Status.CHATTERING),
         (watch is not None and watch.crossings > job.max_events, Status.MAX_EVENTS),
         (kind == END, Status.SUCCESS),
-        ((new.counts.subdomains >= budget) & (new.elapsed < stops.span), Status.MAX_SUBDOMAINS),
+        ((spent >= budget) & (new.elapsed < stops.span), Status.MAX_SUBDOMAINS),
     )

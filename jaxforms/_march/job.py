@@ -16,6 +16,7 @@ from jaxforms._problem.span import time_slack
 from jaxforms._problem.system import System
 from jaxforms._problem.tolerance import Tolerance
 from jaxforms._program import members
+from jaxforms._program.timeline.reader import Modes
 from jaxforms._record.record import Description
 
 # Equal descriptions are one object, which then works out its packings only once.
@@ -47,7 +48,7 @@ class Job:
 
     @property
     def tape(self) -> Packing:
-        return tape_packing(self.system.signature)
+        return tape_packing(self.system.signature, self.system.schedule.modes)
 
     @property
     def stop_count(self) -> int:
@@ -64,6 +65,9 @@ class Job:
             crossing_floats=description.crossing.size,
             events=len(self.system.signature.events),
             stops=self.stop_count,
+            switches=self.system.schedule.longest_table + self.stop_count
+            if self.system.has_switches
+            else None,
             outputs=None if t_eval is None else t_eval.size,
             adaptive=self.plan.adaptive,
         )
@@ -78,6 +82,9 @@ class Job:
         """The plan's tolerance, for the sensitivities too."""
         rtol, atol = self.plan.tolerance
         return Tolerance(rtol=rtol, atol=jnp.tile(atol, self.system.copies))
+
+    def holding(self, modes: Modes) -> "Job":
+        return replace(self, system=replace(self.system, modes=modes))
 
     def is_valid(self) -> Flag:
         """The checks that traced values escaped when the problem and the plan were made."""

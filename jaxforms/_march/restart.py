@@ -32,8 +32,15 @@ def _restart(job: Job, stops: Stops, state: State) -> State:
     t = stops.clock(state.stop).inside(state.elapsed)
     guess = Point(u=_disturbed(system, state) if system.starts_vary else state.u, du=state.du)
     (u, du), status = _consistent(system, t, guess, stops.span)
+    corrected = state.beginning.corrected | _differs(u[:n], state.u[:n], job.plan.tolerance)
+    beginning = Beginning(u=u[:n], corrected=corrected)
+    if stops.switch is not None:
+        # Between two switches that coincide the equation need not have a value.
+        is_tie = stops.switch.is_next & (stops.switch.elapsed == state.elapsed)
+        u, du, status = select(
+            is_tie & (status != RUNNING), (state.u, state.du, state.status), (u, du, status)
+        )
     length = first_length(u, du, tolerance, stops.span, state.elapsed, state.control.length)
-    beginning = Beginning(u=u[:n], corrected=_differs(u[:n], state.u[:n], job.plan.tolerance))
     return state._replace(
         status=status,
         u=u,

@@ -11,6 +11,7 @@ from jaxforms._march.controller import Control
 from jaxforms._march.events.watch import Watch, first_watch
 from jaxforms._march.invariants import Invariants
 from jaxforms._march.job import Job
+from jaxforms._march.switches.phase import Phase, before_first_phase
 from jaxforms._record.record import Counts
 
 
@@ -35,6 +36,7 @@ class State(NamedTuple):
     control: Control
     memory: Tree  # the trainer's
     watch: Watch | None  # None without events
+    phase: Phase | None  # None without switches
     counts: Counts
 
     @property
@@ -63,5 +65,6 @@ def initial_state(job: Job) -> State:
         control=Control.starting_with(zero + jnp.inf),
         memory=job.plan.method.init(system),
         watch=first_watch(events) if events else None,
+        phase=before_first_phase(system) if system.has_switches else None,
         counts=Counts(subdomains=none, rejected=none, iterations=zero, jacobians=none, cost=zero),
     )

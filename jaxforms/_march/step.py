@@ -1,5 +1,7 @@
 """One trial: propose a subdomain, train it, judge it, and move on or shrink."""
 
+from functools import partial
+
 import jax.numpy as jnp
 import numpy as np
 
@@ -15,7 +17,9 @@ from jaxforms._march.job import Job
 from jaxforms._march.restart import restart_if_due
 from jaxforms._march.state import State
 from jaxforms._march.stops import Stops
-from jaxforms._march.tape import Decisions, Tape
+from jaxforms._march.switches.phase import next_phase, within
+from jaxforms._march.tape import Decisions, Held, Tape
+from jaxforms._program.members import when
 from jaxforms._record.record import Counts, Row
 from jaxforms._trainers.base import Trial, Verdict
 
@@ -28,6 +32,11 @@ def advance(
     Compiled code cannot branch for one member alone. So both the state that stays and the one
     that moves on are worked out, and one of them is selected.
     """
+    if state.phase is not None:
+        begin = partial(next_phase, job.system, stops)
+        phase = when(state.phase.is_over & state.is_running, begin, state.phase)
+        state = state._replace(phase=phase)
+        job, stops = within(job, stops, phase, state.stop, state.elapsed)
     if job.system.restarts:
         state = restart_if_due(job, stops, state)
     attempt = propose(job, stops, state)
@@ -43,7 +52,7 @@ def advance(
     failure = jnp.where(is_good, ending.status, _after_rejection(job, stayed, trial.verdict))
     stayed = stayed._replace(status=jnp.where(is_judged, failure, state.status))
 
-    row, tape = _row(job, attempt, trial), _tape(job, state, attempt, trial, ending, moved)
+    row, tape = _row(job, attempt, trial), _tape(job, stops, state, attempt, trial, ending, moved)
     buffers = write_row(job, outputs, _spend(buffers, trial, ending), row, tape, accepted)
     return select(accepted, moved, stayed), buffers
 
@@ -113,9 +122,11 @@ def _row(job: Job, attempt: Attempt, trial: Trial) -> Row:
 
 
 def _tape(
-    job: Job, old: State, attempt: Attempt, trial: Trial, ending: Ending, moved: State
+    job: Job, stops: Stops, old: State, attempt: Attempt, trial: Trial, ending: Ending, moved: State
 ) -> Tape:
-    states = job.system.size
+    states, held = job.system.size, None
+    if old.phase is not None and stops.switch is not None:
+        held = Held(modes=old.phase.modes, guard=old.phase.end.guard, switch=stops.switch)
     decisions = Decisions(
         stop=old.stop,
         aimed=attempt.aimed,
@@ -125,6 +136,7 @@ def _tape(
         stiffness=trial.diagnostics.stiffness,
         cause=ending.cause,
         fired=ending.fired,
+        held=held,
     )
     du0 = old.du[: 0 if job.system.explicit else states]
     return Tape(end=ending.elapsed, u_next=moved.u[:states], du0=du0, decisions=decisions)

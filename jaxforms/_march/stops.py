@@ -10,11 +10,12 @@ from jaxtyping import Bool, Float, Int
 from jaxforms._base.precision import epsilon, tiny
 from jaxforms._base.types import Flag, Integer, Scalar
 from jaxforms._march.job import Job
+from jaxforms._march.tape import NextSwitch
 from jaxforms._problem.span import time_slack
 from jaxforms._problem.subdomain import Clock
 
 # What happens at a stop. The k-th `Jump` of the problem is JUMP + k.
-NO_STOP, EDGE, END, BREAKPOINT, JUMP = range(-1, 4)
+NO_STOP, EDGE, END, SWITCH, BREAKPOINT, JUMP = range(-1, 5)
 _MARGIN_ULPS = 2  # by which the equation is kept away from a stop
 
 PerStop = Float[Array, "stops"]
@@ -31,14 +32,36 @@ class Stops(NamedTuple):
     kind: Int[Array, "stops"]
     earliest: PerStop  # the times that the equation may see on the way to each stop
     latest: PerStop
+    switch: NextSwitch | None = None  # only within a phase
+
+    def target(self, stop: Integer) -> Scalar:
+        """The elapsed time of this `stop`, or of a switch before it."""
+        if self.switch is None:
+            return self.elapsed[stop]
+        return jnp.where(self.switch.is_next, self.switch.elapsed, self.elapsed[stop])
 
     def clock(self, stop: Integer) -> Clock:
-        return Clock(self.origin, self.direction, self.earliest[stop], self.latest[stop])
+        limits = self.earliest[stop], self.latest[stop]
+        if self.switch is not None:
+            first, last = (
+                self.origin + self.direction * x for x in (self.switch.first, self.switch.last)
+            )
+            low, high = lax.stop_gradient((jnp.minimum(first, last), jnp.maximum(first, last)))
+            limits = jnp.clip(limits[0], low, high), jnp.clip(limits[1], low, high)
+        return Clock(self.origin, self.direction, *limits)
 
     def at_end(self, stop: Integer, arrived: Flag, elapsed: Scalar) -> tuple[Scalar, Integer]:
         """The time at the end of a subdomain, and the kind of stop there if it has `arrived`."""
-        t = jnp.where(arrived, self.time[stop], self.origin + self.direction * elapsed)
-        return t, jnp.where(arrived, self.kind[stop], NO_STOP)
+        kind = self.kind[stop]
+        if self.switch is not None:
+            kind = jnp.where(self.switch.is_next, SWITCH, kind)
+        is_given = arrived & (kind != SWITCH)
+        t = jnp.where(is_given, self.time[stop], self.origin + self.direction * elapsed)
+        return t, jnp.where(arrived, kind, NO_STOP)
+
+    def tick(self, elapsed: Scalar) -> Scalar:
+        """The spacing of the times that can be told apart there."""
+        return epsilon() * (jnp.abs(self.origin) + elapsed + epsilon() * self.span) + tiny()
 
 
 def jumps_at(job: Job, kind: Integer) -> Bool[Array, "jumps"]:

@@ -10,8 +10,26 @@ from jaxforms._base.precision import real_dtype
 from jaxforms._base.types import Flag, Integer, Scalar, Vector
 from jaxforms._inputs.packing import Packing
 from jaxforms._problem.system import EventFlags, Signature
+from jaxforms._program.timeline.reader import Modes
 
 NO_EVENT = -1
+
+
+class NextSwitch(NamedTuple):
+    """The end of the current phase, which is a stop that was found on the way."""
+
+    elapsed: Scalar
+    is_next: Flag  # whether it comes before the next of the other stops
+    first: Scalar  # the elapsed times that the equation may see in this phase
+    last: Scalar
+
+
+class Held(NamedTuple):
+    """The phase in which a subdomain lies."""
+
+    modes: Modes
+    guard: Integer  # whose root ends it
+    switch: NextSwitch
 
 
 class Decisions(NamedTuple):
@@ -25,6 +43,7 @@ class Decisions(NamedTuple):
     stiffness: Scalar
     cause: Integer  # the event that ended it, or NO_EVENT
     fired: EventFlags  # that one, and any others at the same moment
+    held: Held | None  # None without switches
 
 
 class Tape(NamedTuple):
@@ -35,11 +54,12 @@ class Tape(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def tape_packing(signature: Signature) -> Packing:
+def tape_packing(signature: Signature, modes: int) -> Packing:
     def shaped(*shape: int, dtype: type | None = None) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(shape, dtype or real_dtype())
 
     flag, integer, states = shaped(dtype=bool), shaped(dtype=np.int32), signature.state.size
+    switch = NextSwitch(elapsed=shaped(), is_next=flag, first=shaped(), last=shaped())
     decisions = Decisions(
         stop=integer,
         aimed=flag,
@@ -49,6 +69,7 @@ def tape_packing(signature: Signature) -> Packing:
         stiffness=shaped(),
         cause=integer,
         fired=shaped(len(signature.events), dtype=bool),
+        held=Held(modes=shaped(modes), guard=integer, switch=switch) if modes else None,
     )
     du0 = shaped(0 if signature.explicit else states)
     return Packing.of(Tape(end=shaped(), u_next=shaped(states), du0=du0, decisions=decisions))

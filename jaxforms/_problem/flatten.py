@@ -17,6 +17,7 @@ from jaxforms._inputs.states import like_state
 from jaxforms._problem.args import Frame, holds_integers, split_args
 from jaxforms._problem.calls import Function, call
 from jaxforms._problem.events import Event
+from jaxforms._problem.schedule import with_schedule
 from jaxforms._problem.system import EventKind, Functions, Signature
 from jaxforms._program.capture import Captured, capture
 
@@ -84,14 +85,17 @@ class _Flattener:
         def captured(reset: Function) -> Captured:
             return capture(lambda *at: self.reset(reset, *at), t, u, numbers)
 
+        equation = capture(self.slope if source.explicit else self.residual, t, *states, numbers)
+        _require_jacobian(equation, t, states, numbers)
+        equation, schedule = with_schedule(equation, t, states, numbers)
         functions = Functions(
-            equation=capture(self.slope if source.explicit else self.residual, t, *states, numbers),
+            equation=equation,
+            schedule=schedule,
             invariants=capture(self.invariants, u, numbers) if source.invariants else None,
             events=capture(self.events, t, u, numbers) if source.events else None,
             event_resets=tuple(captured(x.reset) if x.reset else None for x in source.events),
             jump_resets=tuple(map(captured, source.jump_resets)),
         )
-        _require_jacobian(functions.equation, t, states, numbers)
         signature = Signature(
             state=self.packing,
             explicit=source.explicit,

@@ -9,11 +9,14 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float
 
+from jaxforms._base.precision import real_dtype
 from jaxforms._base.trees import Leaves, differentiable_if, leaves_at, with_leaves
 from jaxforms._base.types import Matrix, Scalar, Tree, Vector
 from jaxforms._inputs.packing import Packing
+from jaxforms._problem.schedule import Schedule
 from jaxforms._program.capture import Captured
 from jaxforms._program.pointwise import at_points
+from jaxforms._program.timeline.reader import Modes
 
 PerEvent = Float[Array, "events"]
 EventFlags = Bool[Array, "events"]
@@ -36,7 +39,8 @@ class Signature(NamedTuple):
 class Functions(NamedTuple):
     """The user's functions on flat states. Each also takes the list of numeric args."""
 
-    equation: Captured  # f(t, u) if explicit, else G(t, u, du)
+    equation: Captured  # f(t, u) if explicit, else G(t, u, du); with switches, the modes come last
+    schedule: Schedule
     invariants: Captured | None
     events: Captured | None  # the values of all event functions
     event_resets: tuple[Captured | None, ...]
@@ -62,6 +66,7 @@ class System:
     jump_times: tuple[Float[Array, "times"], ...]
     functions: Functions
     signature: Signature = field(metadata={"static": True})
+    modes: Modes | None = None  # in which its switches are held; None to hold none
     directions: tuple[Leaves, ...] = ()
     # Whether the derivatives also move the state from which the march starts or restarts.
     starts_vary: bool = field(default=False, metadata={"static": True})
@@ -85,10 +90,26 @@ class System:
         return not self.functions.equation.reads(0)
 
     @property
+    def schedule(self) -> Schedule:
+        return self.functions.schedule
+
+    @property
+    def has_switches(self) -> bool:
+        return self.schedule.modes > 0
+
+    @property
+    def held_modes(self) -> Modes:
+        return (
+            jnp.full(self.schedule.modes, jnp.nan, real_dtype())
+            if self.modes is None
+            else self.modes
+        )
+
+    @property
     def restarts(self) -> bool:
         """Whether the solution can lose its smoothness after the start."""
         resets = any(reset is not None for reset in self.functions.event_resets)
-        return resets or self.breakpoints is not None or bool(self.jump_times)
+        return resets or self.has_switches or self.breakpoints is not None or bool(self.jump_times)
 
     @property
     def terminal_events(self) -> Bool[np.ndarray, "events"]:
@@ -128,9 +149,10 @@ class System:
         return self._equation(t, u)
 
     def _equation(self, t: Array, *states: Array) -> Array:
+        shared = (self.args, self.held_modes) if self.has_switches else (self.args,)
         if states[0].ndim == 1:
-            return self.functions.equation(t, *states, self.args)
-        return at_points(self.functions.equation, (t, *states), self.args)
+            return self.functions.equation(t, *states, *shared)
+        return at_points(self.functions.equation, (t, *states), *shared)
 
     def _with_sensitivity(self, t: Array, u: Array, du: Array) -> Array:
         """G for the first half of the state, and its derivative along the last direction."""

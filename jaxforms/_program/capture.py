@@ -6,7 +6,7 @@ ordinary inputs, and only its formula decides whether to compile.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -45,6 +45,10 @@ class Captured:
         for step in self.program.steps:
             run_step(step, values, bind)
         return self.program.out_tree.unflatten([values[slot] for slot in self.program.outputs])
+
+    def pruned(self, keep_effects: bool = False) -> "Captured":
+        """Without the steps that its result does not need."""
+        return replace(self, program=self.program.pruned(keep_effects))
 
     def reads(self, position: int) -> bool:
         """Whether it uses the leaf of its arguments at `position`."""

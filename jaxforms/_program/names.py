@@ -55,3 +55,29 @@ INCIDENTAL = {
     "remat2": "policy",  # It says what reverse mode stores, and what it computes again.
     "reduce": "computation",  # This is a Python function, whose trace is another parameter.
 }
+
+# Control flow, and the parameter that holds the body of each kind of call.
+COND, COND_BRANCHES = "cond", "branches"
+SCAN, SCAN_BODY, SCAN_LENGTH, SCAN_BACKWARDS = "scan", "jaxpr", "length", "reverse"
+BODY_OF_CALL = {CUSTOM_JVP: CUSTOM_BODY, CUSTOM_VJP: CUSTOM_BODY, "remat2": "jaxpr"}
+
+# Operations by what they make of an operand that moves with time.
+CAST, CAST_DTYPE = "convert_element_type", "new_dtype"
+CLAMP = "clamp"
+LOOKUP = "SearchSorted"  # the class of that operation of HI_PRIMITIVE
+QUOTIENT = "div"
+STOP_GRADIENT = "stop_gradient"
+EQUALITIES = frozenset({"eq", "ne"})
+KINKS = frozenset({"abs", "max", "min", "rem"})  # whose result moves too
+PRODUCTS = frozenset({"mul", PRODUCT})
+INDEXING = frozenset({"gather", "dynamic_slice"})
+EXPONENTIALS = frozenset({"exp", "exp2", "expm1"})
+PULSES = EXPONENTIALS | {"tanh", "logistic", "erf", "erfc", "cosh"}
+LINEAR = (
+    (SUMS - PRODUCTS)
+    | JOINS
+    | INDEXING
+    | {BROADCAST, RESHAPE, CAST, STOP_GRADIENT, "neg", "select_n", "copy", "pad", "rev", "slice"}
+    | {"squeeze", "transpose", "split", "unstack", "dynamic_update_slice", "scatter", "scatter-add"}
+)
+MONOTONE = (PULSES - {"cosh"}) | {"log", "log1p", "sqrt", "rsqrt", "sinh", "atan", "asin", "acos"}

@@ -1,7 +1,7 @@
 """The formula of a traced function, as a flat list of steps."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jax import Array
 from jax.tree_util import PyTreeDef
@@ -29,6 +29,15 @@ class Program(ComparedByDigest):
         """Whether the input at `position` is used at all."""
         slot = Slot("input", position)
         return slot in self.outputs or any(slot in step.inputs for step in self.steps)
+
+    def pruned(self, keep_effects: bool) -> "Program":
+        """Without the steps that no output needs."""
+        needed, steps = set(self.outputs), []
+        for step in reversed(self.steps):
+            if not needed.isdisjoint(step.outputs) or (keep_effects and step.effects):
+                needed.update(step.inputs)
+                steps.append(step)
+        return replace(self, steps=tuple(reversed(steps)))
 
     def depending_on(self, positions: Iterable[int]) -> set[Slot]:
         """The inputs at `positions`, and the results of all steps that they reach."""

@@ -1,6 +1,6 @@
 """One operation of a traced function, and how it is applied to values."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -51,7 +51,16 @@ class Step(NamedTuple):
     @property
     def has_effects(self) -> bool:
         """Whether it is or holds a call into Python that acts on the world, as a print does."""
-        return any(name in names.CALLBACKS_WITH_EFFECTS for name, _ in self._operations())
+        return self.holds_any(names.CALLBACKS_WITH_EFFECTS)
+
+    @property
+    def has_rule(self) -> bool:
+        """Whether it is a function with a derivative rule of its own."""
+        return self.name in (names.CUSTOM_JVP, names.CUSTOM_VJP)
+
+    def holds_any(self, primitives: Set[str]) -> bool:
+        """Whether it is one of these, or holds one at any depth."""
+        return any(name in primitives for name, _ in self._operations())
 
     def _operations(self) -> Iterator[tuple[str, int]]:
         return primitives_in(self.primitive, self.params, len(self.outputs))
@@ -68,12 +77,16 @@ Bind = Callable[[Step, list[Any]], Any]
 
 def bind(step: Step, operands: list[Array]) -> Any:
     """Apply one step, as it was traced or in a cheaper form with the same value."""
+    shortcut = SHORTCUTS.get(step.name)
+    if shortcut and (result := shortcut(operands, step.params)) is not None:
+        return result
+    return bind_plainly(step, operands)
+
+
+def bind_plainly(step: Step, operands: Sequence[Array]) -> Any:
     # The mesh stays the caller's: a sweep runs in a `shard_map` what was traced outside of one.
     mesh = jax.sharding.get_abstract_mesh()
     with step.context.manager, jax.sharding.use_abstract_mesh(mesh):
-        shortcut = SHORTCUTS.get(step.name)
-        if shortcut and (result := shortcut(operands, step.params)) is not None:
-            return result
         return step.primitive.bind(*operands, **step.primitive.get_bind_params(step.params))
 
 

@@ -18,6 +18,7 @@ DEMANDS = st.builds(
     crossing_floats=st.integers(4, 10**6),
     events=st.integers(0, 3),
     stops=st.integers(1, 10**4),
+    switches=st.none() | st.integers(0, 10**4),
     outputs=st.none() | st.integers(0, 10**6),
     adaptive=st.booleans(),
 )

@@ -1,0 +1,111 @@
+"""Beginning a phase, and making its end a stop of the march.
+
+Only one switch is taken at a time. Those that coincide follow each other with empty subdomains
+between them, so that each has its own derivative.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+
+from jaxforms._base.types import Flag, Integer, Scalar
+from jaxforms._march.job import Job
+from jaxforms._march.stops import END, Stops
+from jaxforms._march.switches.guards import NO_GUARD, read_guards
+from jaxforms._march.switches.search import Switch, next_switch
+from jaxforms._march.tape import NextSwitch
+from jaxforms._problem.system import System
+from jaxforms._program.timeline.reader import Modes
+
+_TIE_TICKS = 2  # within so many, two times count as one
+# A switch may be found up to three ticks early. The equation is kept so many away from it, since
+# a branch such as sqrt(t - a) has no value beyond.
+_MARGIN_TICKS = 4
+_KEPT_ROUNDINGS = 4  # a mode is kept while its x is within so many of the bounds
+_MOST_PASSES = 256  # over the sites; each settles at least the first that depends on an earlier one
+
+
+class Phase(NamedTuple):
+    modes: Modes
+    start: Scalar  # in elapsed time
+    end: Switch
+    is_over: Flag
+    count: Integer  # of the phases so far
+
+
+def before_first_phase(system: System) -> Phase:
+    zero = jnp.zeros_like(system.t0)
+    return Phase(
+        modes=system.held_modes,
+        start=zero,
+        end=Switch(elapsed=zero, guard=jnp.int32(NO_GUARD)),
+        is_over=jnp.bool(True),
+        count=jnp.int32(0),
+    )
+
+
+def next_phase(system: System, stops: Stops, old: Phase) -> Phase:
+    start = old.end.elapsed
+    modes = _settled(system, stops, start, _switched(system, stops, old))
+    return Phase(
+        modes=modes,
+        start=start,
+        end=next_switch(replace(system, modes=modes), stops, start),
+        is_over=jnp.bool(False),
+        count=old.count + 1,
+    )
+
+
+def _switched(system: System, stops: Stops, old: Phase) -> Modes:
+    """The modes, of which the one whose guard has reached zero is stepped past it."""
+    reading = read_guards(replace(system, modes=old.modes), stops, old.end.elapsed).reading
+    lower = jnp.arange(len(old.modes))
+    modes = jnp.where(old.end.guard == lower, reading.below, old.modes)
+    return jnp.where(old.end.guard == lower + len(lower), reading.above, modes)
+
+
+def _settled(system: System, stops: Stops, elapsed: Scalar, given: Modes) -> Modes:
+    """The modes that follow from the `given` ones, since a switch makes later arguments jump.
+
+    A site that is just passing one of its bounds keeps its mode, and has its own switch next.
+    """
+    bounds = read_guards(replace(system, modes=given), stops, elapsed).reading
+
+    def settle(carry: tuple[Modes, Flag, int]) -> tuple[Modes, Flag, int]:
+        modes, _, passes = carry
+        guards = read_guards(replace(system, modes=modes), stops, elapsed)
+        x, slack = guards.reading.x, _KEPT_ROUNDINGS * guards.rounding[: len(modes)]
+        is_within = (x >= bounds.lower - slack) & (x <= bounds.upper + slack)
+        is_kept = is_within & (guards.rate[: len(modes)] != 0) & ~jnp.isnan(given)
+        new = jnp.where(is_kept, given, guards.reading.natural)
+        return new, ~jnp.array_equal(new, modes, equal_nan=True), passes + 1
+
+    unsettled = lambda carry: carry[1] & (carry[2] < _MOST_PASSES)
+    return lax.while_loop(unsettled, settle, (given, jnp.bool(True), 0))[0]
+
+
+def within(
+    job: Job, stops: Stops, phase: Phase, stop: Integer, elapsed: Scalar
+) -> tuple[Job, Stops]:
+    """The job with the modes of the `phase`, and the stops with its end among them."""
+    end, at_stop = phase.end.elapsed, stops.elapsed[stop]
+    tie = _TIE_TICKS * stops.tick(jnp.minimum(end, stops.span))
+    # A switch comes before a stop at the same time, except before the end of the span.
+    is_next = end <= at_stop + jnp.where(stops.kind[stop] == END, -tie, tie)
+    end = jnp.where(jnp.abs(end - at_stop) <= tie, at_stop, end)
+    first, last = _inner_times(stops, phase)
+    switch = NextSwitch(
+        elapsed=jnp.where(end <= elapsed + tie, elapsed, jnp.minimum(end, stops.span)),
+        is_next=is_next,
+        first=first,
+        last=last,
+    )
+    return job.holding(phase.modes), stops._replace(switch=switch)
+
+
+def _inner_times(stops: Stops, phase: Phase) -> tuple[Scalar, Scalar]:
+    start, end = phase.start, jnp.minimum(phase.end.elapsed, 2 * stops.span)
+    first = jnp.where(start > 0, start + _MARGIN_TICKS * stops.tick(start), 0)
+    return first, jnp.maximum(end - _MARGIN_TICKS * stops.tick(end), first)

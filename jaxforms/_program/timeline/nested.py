@@ -1,0 +1,60 @@
+"""Calls, branches and short loops as plain operations, among which switches can be seen."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend.core import Jaxpr
+
+from jaxforms._base.capacity import MOST_UNROLLED
+from jaxforms._base.trees import differentiable_if
+from jaxforms._program import names
+from jaxforms._program.jaxprs import consts_of, evaluate
+from jaxforms._program.steps import Step, bind_plainly
+
+Opened = Callable[..., list[Array]]
+
+
+def opened(step: Step) -> Opened | None:
+    """A function of the operands that gives the step's results; None if it cannot be opened."""
+    if step.effects:
+        return None
+    if step.name in names.BODY_OF_CALL:
+        return partial(_call, step.params[names.BODY_OF_CALL[step.name]])
+    if step.name == names.COND:
+        return partial(_all_branches, step.params[names.COND_BRANCHES])
+    if step.name == names.SCAN and 0 < step.params[names.SCAN_LENGTH] <= MOST_UNROLLED:
+        return partial(_unrolled, step)
+    return _clamped if step.name == names.CLAMP else None
+
+
+def _call(body: Jaxpr, *operands: Array) -> list[Array]:
+    return evaluate(body, consts_of(body), *operands)
+
+
+def _all_branches(branches: Sequence[Jaxpr], index: Array, *operands: Array) -> list[Array]:
+    results = [_call(x, *differentiable_if(index == k, operands)) for k, x in enumerate(branches)]
+    return [lax.select_n(index, *cases) for cases in zip(*results, strict=True)]
+
+
+def _clamped(least: Array, x: Array, most: Array) -> list[Array]:
+    return [jnp.minimum(jnp.maximum(x, least), most)]
+
+
+def _unrolled(step: Step, *operands: Array) -> list[Array]:
+    """The operands of a scan are constants, the carry, and arrays with one more axis.
+
+    Its results are the carry, and arrays with one more axis. JAX's versions name these counts
+    differently, so they are read from the shapes.
+    """
+    body, passes = step.params[names.SCAN_BODY], range(step.params[names.SCAN_LENGTH])
+    results = jax.eval_shape(lambda *operands: bind_plainly(step, operands), *operands)
+    carried = sum(x.ndim == y.aval.ndim for x, y in zip(results, body.outvars, strict=True))
+    whole = sum(jnp.ndim(x) == y.aval.ndim for x, y in zip(operands, body.invars, strict=True))
+    consts, carry, rows = operands[: whole - carried], operands[whole - carried : whole], {}
+    for i in reversed(passes) if step.params[names.SCAN_BACKWARDS] else passes:
+        found = _call(body, *consts, *carry, *(x[i] for x in operands[whole:]))
+        carry, rows[i] = tuple(found[:carried]), found[carried:]
+    return [*carry, *map(jnp.stack, zip(*(rows[i] for i in passes), strict=True))]

@@ -1,0 +1,154 @@
+"""The operations that are not smooth, each as a choice among smooth branches.
+
+A *site* is one such operation. Its *mode* is the number of the branch, and holds for as long as
+the site's argument x stays between two bounds. With the mode held fixed, the result is smooth.
+A mode of NaN holds nothing: the operation is then evaluated as it was written.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float
+
+from jaxforms._base.precision import real_dtype
+from jaxforms._program import names
+from jaxforms._program.steps import Step, bind_plainly
+
+PerEntry = Float[Array, "*entries"]
+
+
+class Reading(NamedTuple):
+    """What each entry of a site shows at one time, with its mode held."""
+
+    x: PerEntry
+    size: PerEntry  # of the terms of x, from which its rounding follows
+    lower: PerEntry  # the bounds of x within which the mode holds
+    upper: PerEntry
+    below: PerEntry  # the modes beyond those bounds
+    above: PerEntry
+    natural: PerEntry  # the mode that the operation itself would choose
+
+
+# site(step, operands, mode_for) returns the result and the reading. `mode_for(x)` is the mode.
+ModeFor = Callable[[Array], Array]
+Site = Callable[[Step, Sequence[Array], ModeFor], tuple[Array, Reading]]
+
+
+def _by_sign(
+    branch: Callable[..., Array], step: Step, operands: Sequence[Array], mode_for: ModeFor
+) -> tuple[Array, Reading]:
+    """The mode is the sign of a - b, or of a alone. The result is `branch(mode, *operands)`."""
+    a, b = jnp.broadcast_arrays(*(*operands, 0.0)[:2])
+    x, held = a - b, mode_for(a - b)
+    result = jnp.where(jnp.isnan(held), bind_plainly(step, operands), branch(held, *operands))
+    # Passing through zero changes nothing for == and !=. Only leaving a stay at zero does.
+    is_free = (held != 0) & (step.name in names.EQUALITIES)
+    return result, Reading(
+        x=x,
+        size=jnp.abs(a) + jnp.abs(b),
+        lower=jnp.where((held < 0) | is_free, -jnp.inf, 0),
+        upper=jnp.where((held > 0) | is_free, jnp.inf, 0),
+        below=-jnp.ones_like(x),
+        above=jnp.ones_like(x),
+        natural=jnp.sign(x),
+    )
+
+
+def _counting(x: Array, held: Array, natural: Array, lower: Array, upper: Array) -> Reading:
+    """The reading of a site whose modes are the whole numbers."""
+    return Reading(
+        x=x,
+        size=jnp.abs(x),
+        lower=lower,
+        upper=upper,
+        below=held - 1,
+        above=held + 1,
+        natural=natural.astype(x.dtype),
+    )
+
+
+def _rounded(
+    less: float, step: Step, operands: Sequence[Array], mode_for: ModeFor
+) -> tuple[Array, Reading]:
+    """The result is the mode m, for x from m - `less` to m - `less` + 1."""
+    (x,), natural = operands, bind_plainly(step, operands)
+    held = mode_for(x)
+    reading = _counting(x, held, natural, lower=held - less, upper=held - less + 1)
+    return jnp.where(jnp.isnan(held), natural, held), reading
+
+
+def _towards_zero(x: Array, held: Array, natural: Array) -> Reading:
+    return _counting(x, held, natural, lower=held - (held <= 0), upper=held + (held >= 0))
+
+
+def _to_integer(step: Step, operands: Sequence[Array], mode_for: ModeFor) -> tuple[Array, Reading]:
+    (x,), natural = operands, bind_plainly(step, operands)
+    held = mode_for(x)
+    result = bind_plainly(step, [jnp.where(jnp.isnan(held), x, held)])
+    return result.astype(natural.dtype), _towards_zero(x, held, jnp.trunc(x))
+
+
+def _remainder(step: Step, operands: Sequence[Array], mode_for: ModeFor) -> tuple[Array, Reading]:
+    """a - m b, where the mode m is the quotient."""
+    a, b = jnp.broadcast_arrays(*operands)
+    natural = jnp.round((a - lax.rem(a, b)) / b)
+    held = mode_for(a / b)
+    quotient = jnp.where(jnp.isnan(held), lax.stop_gradient(natural), held)
+    return a - jnp.where(quotient == 0, 0, quotient * b), _towards_zero(a / b, held, natural)
+
+
+def _lookup(step: Step, operands: Sequence[Array], mode_for: ModeFor) -> tuple[Array, Reading]:
+    """The mode is the number of entries of a sorted table that lie below x."""
+    (table, x), (natural,) = operands, bind_plainly(step, operands)
+    held = mode_for(x)
+    index = jnp.nan_to_num(held).astype(natural.dtype)
+
+    def entry(i: Array) -> Array:
+        return table[jnp.clip(i, 0, len(table) - 1)]
+
+    lower = jnp.where(index > 0, entry(index - 1), -jnp.inf)
+    upper = jnp.where(index < len(table), entry(index), jnp.inf)
+    return index, _counting(x, held, natural, lower, upper)
+
+
+def _comparison(relation: Callable[[Array, int], Array]) -> Site:
+    return partial(_by_sign, lambda sign, a, b: relation(sign, 0))
+
+
+SITES: dict[str, Site] = {
+    "lt": _comparison(operator.lt),
+    "le": _comparison(operator.le),
+    "gt": _comparison(operator.gt),
+    "ge": _comparison(operator.ge),
+    "eq": _comparison(operator.eq),
+    "ne": _comparison(operator.ne),
+    "lt_to": _comparison(operator.lt),  # These two are what sorting and searching use.
+    "le_to": _comparison(operator.le),
+    "sign": partial(_by_sign, lambda sign, a: sign),
+    "abs": partial(_by_sign, lambda sign, a: jnp.where(sign < 0, -a, a)),
+    "max": partial(_by_sign, lambda sign, a, b: jnp.where(sign > 0, a, b)),
+    "min": partial(_by_sign, lambda sign, a, b: jnp.where(sign < 0, a, b)),
+    "floor": partial(_rounded, 0.0),
+    "round": partial(_rounded, 0.5),
+    "ceil": partial(_rounded, 1.0),
+    "rem": _remainder,
+}
+MAY_BE_SITES = frozenset({*SITES, names.CAST, names.HI_PRIMITIVE})
+
+
+def site_of(step: Step, operands: Sequence[Array], moves: Sequence[bool]) -> Site | None:
+    """How to hold this step, of whose operands some move with time; None if it is no site."""
+    if any(jax.typeof(x).dtype != real_dtype() for x in operands):
+        return None
+    if step.name == names.CAST:
+        return _to_integer if np.dtype(step.params[names.CAST_DTYPE]).kind in "iu" else None
+    if step.name == names.HI_PRIMITIVE:
+        is_lookup = type(step.params[names.HI_OPERATION]).__name__ == names.LOOKUP
+        return _lookup if is_lookup and not moves[0] and jnp.ndim(operands[0]) == 1 else None
+    return SITES.get(step.name)
