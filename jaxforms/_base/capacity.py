@@ -26,6 +26,7 @@ TRACED_EVENTS = 1024
 # A subdomain ends after so many crossings. If it went on until the log was full, its end would
 # depend on when the log was last emptied, and so on the clock.
 SUBDOMAIN_CROSSINGS = 64
+SEARCH_WINDOWS = 2048  # after these, too, it ends, which keeps a compiled chunk short
 
 # The buffers of a chunk are cleared and copied on every call, so they are small, yet take a usual
 # solve in one go.

@@ -10,6 +10,7 @@ from jaxforms._march.tape import NO_EVENT
 from jaxforms._problem.system import System
 
 _BACK_ROUNDINGS = 100  # f is read so many times the root's uncertainty before the root
+_MILD_STIFFNESS = 1  # h times the largest eigenvalue; under this f does not amplify an error
 
 
 def arrival_correction(
@@ -30,11 +31,12 @@ def arrival_correction(
     if not system.explicit:
         return jnp.zeros_like(u)
     system, t, u, du = lax.stop_gradient((system, t, u, du))
-    by_t, by_u = jax.grad(lambda *at: system.events(*at)[event], (0, 1))(t, u)
-    rounding = epsilon() * (jnp.abs(by_t * t) + jnp.abs(by_u * u).sum())
-    back = direction * _BACK_ROUNDINGS * rounding / jnp.abs(by_t + (by_u * du).sum())
-    missing = -system.G(t - back, u - back * du, du)  # G is u' - f
-    return jnp.where((event != NO_EVENT) & (stiffness < 1) & jnp.isfinite(missing), missing, 0)
+    g_t, g_u = jax.grad(lambda *at: system.events(*at)[event], (0, 1))(t, u)
+    rounding = epsilon() * (jnp.abs(g_t * t) + jnp.abs(g_u * u).sum())
+    back = direction * _BACK_ROUNDINGS * rounding / jnp.abs(g_t + (g_u * du).sum())
+    missing = -system.G(t - back, u - back * du, du)  # which is f - du
+    applies = (event != NO_EVENT) & (stiffness < _MILD_STIFFNESS)
+    return jnp.where(applies & jnp.isfinite(missing), missing, 0)
 
 
 def variation(x: Scalar) -> Scalar:

@@ -33,6 +33,7 @@ class Directed:
 
     inputs: Inputs
     directions: tuple[Leaves, ...] = ()
+    # Whether they also move the state from which the march starts or restarts.
     starts_vary: bool = field(default=False, metadata={"static": True})
 
     @property

@@ -11,6 +11,9 @@ left are five *stages*. Each determines some of the `Unknowns` from the inputs, 
     ending      end             g(end, u(end)) = 0 at an event;  else start + length, or is fixed
     handing on  u_next          u_next = the resets of u(end)
 
+Here start + length is the end that was planned, over which the form was trained, and `end` is where
+the subdomain really ended, which an event may bring forward.
+
 Only derivatives of these residuals are ever used. So constants are left out: "is fixed" is
 written as the quantity itself, and a projection onto invariants, a mere correction, is ignored.
 """
@@ -139,6 +142,7 @@ class Replay:
         t = inputs.stops.clock(self.decisions.stop).time(x.end)
         at_event = inputs.job.system, t, self._state_at_end(inputs, x)
         system, t, u = differentiable_if(cause != NO_EVENT, at_event)
+        # Short of a stop, only the controller or the search's budget chose the end, so it is fixed.
         otherwise = jnp.where(self.decisions.arrived, whole, x.end)
         return {"end": jnp.where(cause != NO_EVENT, system.events(t, u)[cause], otherwise)}
 
@@ -167,7 +171,7 @@ class Replay:
         t, direction = sub.clock.time(x.end), sub.clock.direction
         cause, stiffness = self.decisions.cause, self.decisions.stiffness
         correction = arrival_correction(job.system, cause, stiffness, t, direction, u, du)
-        return u + correction * direction * variation(x.end)
+        return u + correction * direction * variation(x.end)  # which changes only the slope
 
     def _subdomain(self, inputs: Inputs, x: Unknowns) -> Subdomain:
         # Where the edges cannot move, the equation is spared its derivative in t.

@@ -50,8 +50,9 @@ def _taped_jvp(
 ) -> tuple[Taped, Taped]:
     """March with one more direction, and solve for the tangent of the chain."""
     inputs, job = old.inputs, old.inputs.job
-    own = len(jax.tree.leaves(inputs))  # the directions only choose subdomains, which are fixed
-    tangents = {i: tangent for i, tangent in tangents.items() if i < own}
+    # The directions only choose subdomains, which are fixed, so their tangents are dropped.
+    input_leaves = len(jax.tree.leaves(inputs))
+    tangents = {i: tangent for i, tangent in tangents.items() if i < input_leaves}
     taped = opaque(
         function=partial(_march_taped, sizes),
         jvp=partial(_taped_jvp, sizes, equations),

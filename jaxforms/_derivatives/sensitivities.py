@@ -37,7 +37,7 @@ from jaxforms._derivatives.replay import Part, Replay, Stage
 from jaxforms._trainers.base import Equations
 
 
-class Sides(NamedTuple):
+class Whole(NamedTuple):
     """A vector of the linear system: the part for the inputs, and the part for the chain."""
 
     p: Leaves
@@ -64,7 +64,7 @@ def chain_tangent(
         count=lax.stop_gradient(count).astype(int),
         page=page,
     )
-    right = _tied(Sides(p=tangents, z=zeros_like(chain)), tangents, chain)
+    right = _tied(Whole(p=tangents, z=zeros_like(chain)), tangents, chain)
     return lax.custom_linear_solve(system.times, right, system.forwards, system.backwards).z
 
 
@@ -78,23 +78,26 @@ class _LinearSystem:
     count: Integer  # of the links in use
     page: int
 
-    def forwards(self, _: Tree, right: Sides) -> Sides:
+    def forwards(self, _: Tree, right: Whole) -> Whole:
         """Solve the system, from the first subdomain to the last."""
 
-        def step(link: Chain, d_before: Edge, own: Chain) -> tuple[Edge, Chain]:
-            return self._substitution(link)(right.p, d_before, own)
+        def step(link: Chain, d_before: Edge, b: Chain) -> tuple[Edge, Chain]:
+            return self._substitution(link)(right.p, d_before, b)
 
         first = self._first_edge_tangent(right.p)
         _, dz = scan_links(step, self.chain, self.count, self.page, first, right.z, reverse=False)
-        return Sides(p=right.p, z=dz)
+        return Whole(p=right.p, z=dz)
 
-    def backwards(self, _: Tree, right: Sides) -> Sides:
-        """Solve the transposed system: each step of `forwards` transposed, from the last one."""
+    def backwards(self, _: Tree, right: Whole) -> Whole:
+        """Solve the transposed system: each step of `forwards` transposed, from the last one.
 
-        def step(link: Chain, carry: tuple[Leaves, Edge], own: Chain) -> tuple[Tree, Chain]:
+        A name `by_x` is the cotangent of x: how much the result changes by it.
+        """
+
+        def step(link: Chain, carry: tuple[Leaves, Edge], b: Chain) -> tuple[Tree, Chain]:
             by_p, by_edge = carry
-            transposed = jax.linear_transpose(self._substitution(link), by_p, by_edge, own)
-            added, by_before, by_right = transposed((by_edge, own))
+            transposed = jax.linear_transpose(self._substitution(link), by_p, by_edge, b)
+            added, by_before, by_right = transposed((by_edge, b))
             return (jax.tree.map(jnp.add, by_p, added), by_before), by_right
 
         last = right.p, zeros_like(self._first_edge(self.p))
@@ -102,9 +105,9 @@ class _LinearSystem:
             step, self.chain, self.count, self.page, last, right.z, reverse=True
         )
         (added,) = jax.linear_transpose(self._first_edge_tangent, by_p)(by_first)
-        return Sides(p=jax.tree.map(jnp.add, by_p, added), z=by_z)
+        return Whole(p=jax.tree.map(jnp.add, by_p, added), z=by_z)
 
-    def times(self, d: Sides) -> Sides:
+    def times(self, d: Whole) -> Whole:
         """The matrix times `d`. Only second and higher derivatives evaluate it."""
         job = self.inputs.job
 
@@ -119,7 +122,7 @@ class _LinearSystem:
             link = link_of(job, Unknowns(**changes))
             return select(is_used, link, zeros_like(link))
 
-        product = Sides(p=d.p, z=jax.vmap(row)(jnp.arange(len(self.chain.rows))))
+        product = Whole(p=d.p, z=jax.vmap(row)(jnp.arange(len(self.chain.rows))))
         return _tied(product, d, self.chain)
 
     def _substitution(self, link: Chain) -> Callable[[Leaves, Edge, Chain], tuple[Edge, Chain]]:
@@ -132,8 +135,8 @@ class _LinearSystem:
             for stage in stages:
                 # The stage's own unknowns are still zero, so this is what all the others cause.
                 caused = stage.derivative(dp, d_before, dx)
-                own = stage.solve({name: getattr(b, name) - x for name, x in caused.items()})
-                dx = dx._replace(**own)
+                solved = stage.solve({name: getattr(b, name) - x for name, x in caused.items()})
+                dx = dx._replace(**solved)
             return dx.edge, link_of(job, dx)
 
         return substitute
@@ -165,7 +168,7 @@ class _LinearSystem:
         return jax.jvp(self._first_edge, (self.p,), (dp,))[1]
 
 
-def _tied(results: Sides, sources: Tree, chain: Chain) -> Sides:
+def _tied(results: Whole, sources: Tree, chain: Chain) -> Whole:
     """`results`, in which every leaf now counts as depending on the `chain` times all `sources`.
 
     jax 0.10 transposes a linear solve only if no leaf of its right side is a known zero, at any

@@ -81,17 +81,17 @@ def _cut_by_events(
     most = jnp.minimum(job.max_events - state.watch.crossings, SUBDOMAIN_CROSSINGS - 1) + 1
     found = search(sampler, state.watch, write, buffers.log, jnp.where(is_searched, most, 0))
 
-    s = found.window.start
-    is_cut = is_searched & ((s < 1) | found.cut.occurred)
+    s = found.reached
+    ends_early = is_searched & ((s < 1) | found.cut.occurred)
     u, du = curve(s[None])
     elapsed = jnp.minimum(task.sub.start + s * task.sub.length, whole.elapsed)
     # What lies before a NaN is kept. The next subdomain starts at the NaN, and fails.
     is_postponed = (found.status == Status.NON_FINITE) & (s > 0)
     return whole._replace(
-        elapsed=jnp.where(is_cut, elapsed, whole.elapsed),
-        u=jnp.where(is_cut, u[0], whole.u),
-        du=jnp.where(is_cut, du[0], whole.du),
-        arrived=whole.arrived & ~is_cut,
+        elapsed=jnp.where(ends_early, elapsed, whole.elapsed),
+        u=jnp.where(ends_early, u[0], whole.u),
+        du=jnp.where(ends_early, du[0], whole.du),
+        arrived=whole.arrived & ~ends_early,
         status=jnp.where(is_postponed, RUNNING, found.status),
         search=found,
         crossings=found.log.count - buffers.log.count,

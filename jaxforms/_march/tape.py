@@ -22,7 +22,7 @@ class Decisions(NamedTuple):
     arrived: Flag  # and no event ended it earlier
     fresh: Flag  # it followed a restart
     used_jacobian: Flag
-    stiffness: Scalar
+    stiffness: Scalar  # h times the largest eigenvalue of that Jacobian; 0 without one
     cause: Integer  # the event that ended it, or NO_EVENT
     fired: EventFlags  # that one, and any others at the same moment
 

@@ -20,15 +20,17 @@ class Departure(NamedTuple):
     """What is carried from window to window."""
 
     has_returned: EventFlags  # within the first interval of an earlier, wider window
-    forbidden: PerEvent  # the sign that g must not take next, while it is still zero; else 0
+    # The watch's `far_side`, once the reset is seen to have turned g back from it, and for as long
+    # as g is still zero; else 0.
+    forbidden: PerEvent
 
 
-class Leaving(NamedTuple):
+class Observation(NamedTuple):
     """What one window shows."""
 
     returns: EventFlags  # g sets off to one side, yet ends the first interval on the other
     is_unresolved: EventFlags  # it had returned, and this close its bounce is lost in rounding
-    forbidden: PerEvent
+    forbidden: PerEvent  # as in `Departure`
     is_at_rest: EventFlags  # the reset left g with no slope at all
 
 
@@ -41,11 +43,11 @@ def first_departure(watch: Watch, fresh: Flag) -> Departure:
 
 def observe(
     old: Departure, samples: Samples, at_reset: EventFlags, far_side: PerEvent, is_finest: Flag
-) -> Leaving:
+) -> Observation:
     """`at_reset` marks the events whose reset is at the very start of this window."""
     slope, first = samples.slope[0], samples.g[1]
     is_turned_back = at_reset & (slope * far_side <= 0)
-    return Leaving(
+    return Observation(
         returns=at_reset & (jnp.sign(slope) * jnp.sign(first) < 0),
         is_unresolved=at_reset & old.has_returned & ((first == 0) | is_finest),
         forbidden=jnp.where(is_turned_back, far_side, old.forbidden),
@@ -53,21 +55,21 @@ def observe(
     )
 
 
-def is_chattering(leaving: Leaving, samples: Samples, trusted: Integer) -> Flag:
+def is_chattering(seen: Observation, samples: Samples, trusted: Integer) -> Flag:
     """Whether a bounce cannot be found. Only the samples up to `trusted` count."""
     first_off_zero = jnp.argmax(samples.g != 0, 0)
     side = jnp.take_along_axis(samples.g, first_off_zero[None], 0)[0]
-    has_sunk = (leaving.forbidden * side > 0) & ~leaving.returns & (first_off_zero <= trusted)
-    return jnp.any(has_sunk | leaving.is_unresolved)
+    has_sunk = (seen.forbidden * side > 0) & ~seen.returns & (first_off_zero <= trusted)
+    return jnp.any(has_sunk | seen.is_unresolved)
 
 
-def next_departure(old: Departure, leaving: Leaving, value: PerEvent) -> Departure:
+def next_departure(old: Departure, seen: Observation, value: PerEvent) -> Departure:
     """For the next window, at whose start g has this `value`.
 
     Once g has left zero it may cross again. One that was left at rest may later go either way.
     """
-    still_applies = (value == 0) & ~leaving.is_at_rest
+    still_applies = (value == 0) & ~seen.is_at_rest
     return Departure(
-        has_returned=old.has_returned | leaving.returns,
-        forbidden=jnp.where(still_applies, leaving.forbidden, 0),
+        has_returned=old.has_returned | seen.returns,
+        forbidden=jnp.where(still_applies, seen.forbidden, 0),
     )

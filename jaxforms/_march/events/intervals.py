@@ -15,7 +15,8 @@ IntervalFlags = Bool[Array, "*intervals events"]
 
 # A cubic is monotone if both its end slopes are 0 to 3 times that of its chord.
 _MONOTONE_RATIO = 3
-# Where g leaves zero like s^k, the slope at the far end is k times the chord's.
+# Where g leaves zero like s^k, the slope at the far end is k times the chord's. No start is flatter
+# than this, since even 16 points follow only powers up to about 16.
 _HIGHEST_POWER = 21
 # A window is too coarse for g if an interval bends by this many times all values in the window.
 _COARSE_BEND = 4

@@ -21,7 +21,10 @@ class Log(NamedTuple):
 def write(
     sampler: Sampler, packing: Packing, row: Integer, log: Log, roots: PerEvent, fired: EventFlags
 ) -> Log:
-    """Add the `roots` that `fired`. All go to the next free slot, but only those keep it."""
+    """Add the `roots` that `fired`.
+
+    Every event is written to the next free slot, but the count only moves past one that fired.
+    """
     sub, s = sampler.task.sub, jnp.where(fired, roots, 0)
     u, _ = sampler.curve(s)
     entries, count = log

@@ -19,7 +19,9 @@ from jaxforms._trainers.base import Task
 INTERVALS = 16  # in a window
 _SPACING_SEED = 5
 _ZERO_ULPS = 2  # of each term of g; a value within those counts as zero
-_ARRIVAL_BANDS = 100  # within so many times that, g may have been just about to cross
+# Within so many times that, g may have been just about to cross. The search places a root only to
+# 50 epsilon, so it takes more than that.
+_ARRIVAL_BANDS = 100
 
 Fractions = Float[Array, "samples"]
 AtSamples = Float[Array, "samples events"]
@@ -73,8 +75,8 @@ class Sampler(NamedTuple):
 
 def make_sampler(system: System, task: Task, curve: Curve, watch: Watch) -> Sampler:
     t, u = task.sub.t0, task.sub.u0
-    by_t, by_u = jax.tree.map(jnp.nan_to_num, jax.jacrev(system.events, (0, 1))(t, u))
-    zero_band = _ZERO_ULPS * epsilon() * (jnp.abs(by_t * t) + jnp.abs(by_u * u).sum(1))
+    g_t, g_u = jax.tree.map(jnp.nan_to_num, jax.jacrev(system.events, (0, 1))(t, u))
+    zero_band = _ZERO_ULPS * epsilon() * (jnp.abs(g_t * t) + jnp.abs(g_u * u).sum(1))
     at_start = system.events(t, u)
     offset = jnp.where(starts_on_surface(task, watch), at_start, 0)
     value = _snapped(at_start - offset, zero_band)

@@ -8,7 +8,8 @@ interval that holds a crossing or is doubtful, and makes one of three moves:
 - *pass*: if there is no such interval, the next window follows this one and is 16 times as wide.
 
 It ends at the end of the subdomain, or at the first root of an event that *cuts* the subdomain
-because it stops the solve or resets the state.
+because it stops the solve or resets the state. It gives up earlier if g is NaN or chatters, or if
+its crossings or windows are spent. Wherever it ends, the subdomain ends too.
 """
 
 from collections.abc import Callable
@@ -20,8 +21,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxforms._base.capacity import SEARCH_WINDOWS
 from jaxforms._base.precision import epsilon
 from jaxforms._base.status import RUNNING, Status
+from jaxforms._base.trees import select
 from jaxforms._base.types import Flag, Integer, Scalar
 from jaxforms._march.events import departure
 from jaxforms._march.events.departure import Departure
@@ -32,7 +35,6 @@ from jaxforms._march.events.watch import Watch
 from jaxforms._march.tape import NO_EVENT
 from jaxforms._problem.system import EventFlags, PerEvent, System
 
-_MOST_WINDOWS = 2048  # after these the subdomain is cut, which keeps a compiled chunk short
 _FINEST_EPSILONS = 50  # to this share of the subdomain a root is found
 _SIMULTANEOUS = 100  # roots within so many times that of the cut fire with it
 # A zoom shrinks the error of a root about 256 times. If it does not even shrink to this share, in
@@ -43,7 +45,7 @@ WriteLog = Callable[[Log, PerEvent, EventFlags], Log]  # adds the roots that fir
 
 
 class Window(NamedTuple):
-    start: Scalar  # a fraction of the subdomain; when the search is over, where that ends
+    start: Scalar  # a fraction of the subdomain
     width: Scalar
     value: PerEvent  # g at `start`
     root_error: Scalar  # in the interval that this window zooms into; else infinite
@@ -67,6 +69,11 @@ class Search(NamedTuple):
     windows: Integer
     status: Integer  # RUNNING, CHATTERING, or NON_FINITE if g is NaN at the window's start
 
+    @property
+    def reached(self) -> Scalar:
+        """The fraction of the subdomain up to which all crossings are known."""
+        return self.window.start
+
 
 class _Choice(NamedTuple):
     """The first interval of a window that holds a crossing or is doubtful."""
@@ -83,7 +90,7 @@ def search(
     """Log the crossings up to the first cut. The search also ends after `most_crossings`."""
 
     def proceed(now: Search) -> Flag:
-        has_room = (now.log.count - log.count < most_crossings) & (now.windows < _MOST_WINDOWS)
+        has_room = (now.log.count - log.count < most_crossings) & (now.windows < SEARCH_WINDOWS)
         return has_room & (now.window.start < 1) & ~now.cut.occurred & (now.status == RUNNING)
 
     zero, value = jnp.zeros_like(sampler.task.sub.length), sampler.first_value
@@ -108,22 +115,23 @@ def _look(sampler: Sampler, watch: Watch, write: WriteLog, old: Search) -> Searc
     samples = sampler.window(window.start, window.width, window.value)
     at_reset = starts_on_surface(sampler.task, watch) & (window.start == 0)
     is_finest = samples.widths[0] < _finest()
-    leaving = departure.observe(old.departure, samples, at_reset, watch.far_side, is_finest)
-    choice = _choose(sampler.system, samples, leaving.returns, window.root_error)
+    seen = departure.observe(old.departure, samples, at_reset, watch.far_side, is_finest)
+    choice = _choose(sampler.system, samples, seen.returns, window.root_error)
 
     roots = jnp.where(choice.is_settled, choice.interval.root, jnp.inf)
-    cut, cut_at, fired = _first_cut(sampler.system, roots, choice.interval.slope)
-    log = lax.cond(choice.is_settled, lambda log: write(log, roots, fired), lambda x: x, old.log)
+    cut, cut_at, logged = _first_cut(sampler.system, roots, choice.interval.slope)
+    log = lax.cond(choice.is_settled, lambda log: write(log, roots, logged), lambda x: x, old.log)
 
     # If there is a NaN and no interval to zoom into, the NaN is as near as can be told.
     is_nan = ~choice.exists & jnp.isnan(samples.g).any()
     window = _next_window(window, samples, choice, is_nan)
+    # Past the chosen interval the samples may have skipped something.
     trusted = jnp.where(choice.exists, choice.index, INTERVALS)
-    is_chattering = departure.is_chattering(leaving, samples, trusted)
+    is_chattering = departure.is_chattering(seen, samples, trusted)
     status = jnp.where(is_nan, Status.NON_FINITE, RUNNING)
     return Search(
         window=window._replace(start=jnp.where(cut.occurred, cut_at, window.start)),
-        departure=departure.next_departure(old.departure, leaving, window.value),
+        departure=departure.next_departure(old.departure, seen, window.value),
         cut=cut,
         log=log,
         windows=old.windows + 1,
@@ -154,25 +162,24 @@ def _first_cut(system: System, roots: PerEvent, slope: PerEvent) -> tuple[Cut, S
     cutting = jnp.where(system.cutting_events, roots, jnp.inf)
     place = cutting.min()
     occurred = jnp.isfinite(place)
-    fired = jnp.isfinite(roots) & (roots <= place + _SIMULTANEOUS * _finest())
+    logged = jnp.isfinite(roots) & (roots <= place + _SIMULTANEOUS * _finest())
     cause = jnp.where(occurred, jnp.argmin(cutting), NO_EVENT).astype(jnp.int32)
-    return Cut(cause=cause, fired=fired & occurred, slope=slope), place, fired
+    return Cut(cause=cause, fired=logged & occurred, slope=slope), place, logged
 
 
 def _next_window(old: Window, samples: Samples, choice: _Choice, is_nan: Flag) -> Window:
     """Zoom into the chosen interval, go on after it if it is settled, or pass the whole window."""
-    zooms, passes = choice.exists & ~choice.is_settled, ~choice.exists
-    first = jnp.where(passes, jnp.where(is_nan, 0, INTERVALS), choice.index + choice.is_settled)
-    is_end = (first == INTERVALS) & (old.width == 1 - old.start)  # which rounding must not miss
+
+    def from_sample(first: Integer, width: Scalar | float, error: Scalar | float) -> Window:
+        is_end = (first == INTERVALS) & (old.width == 1 - old.start)  # which rounding must not miss
+        start = jnp.where(is_end, 1, samples.s[first])
+        return Window(start=start, width=width, value=samples.g[first], root_error=error)
+
     error = choice.interval.root_error.max()
-    return Window(
-        start=jnp.where(is_end, 1, samples.s[first]),
-        width=jnp.where(
-            zooms, choice.interval.width[0], jnp.where(passes, INTERVALS * old.width, 1)
-        ),
-        value=samples.g[first],
-        root_error=jnp.where(zooms & (error > 0), error, jnp.inf),
-    )
+    zoom = choice.index, choice.interval.width[0], jnp.where(error > 0, error, jnp.inf)
+    settle = choice.index + 1, 1.0, jnp.inf
+    pass_on = jnp.where(is_nan, 0, INTERVALS), INTERVALS * old.width, jnp.inf
+    return from_sample(*select(choice.exists, select(choice.is_settled, settle, zoom), pass_on))
 
 
 def _finest() -> float:

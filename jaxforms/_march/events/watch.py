@@ -1,4 +1,7 @@
-"""What the march remembers about the event functions from one subdomain to the next."""
+"""What the march remembers about the event functions from one subdomain to the next.
+
+`handover` brings it up to date after each accepted subdomain, and the next search starts from it.
+"""
 
 from typing import NamedTuple
 
@@ -20,7 +23,7 @@ _STILL_ZERO_FACTOR, _STILL_ZERO_EPSILONS = 2, 1e3
 class Watch(NamedTuple):
     value: PerEvent  # g at the end of the last subdomain; 0 if it was within rounding of that
     on_surface: EventFlags  # the event has just fired, and the resets left g at zero
-    far_side: PerEvent  # the sign to which g was crossing, for as long as that matters; else 0
+    far_side: PerEvent  # the sign towards which g was crossing, until it has left zero; else 0
     crossings: Integer  # of all events so far
     last_reset: Scalar  # in elapsed time
     rapid_resets: Integer  # in a row
