@@ -29,6 +29,7 @@ class Status(enum.IntEnum):
     FALSE_INVARIANT = 12
     INVALID_INPUT = 13
     TOO_STIFF = 14
+    TWO_SURFACES = 15
 
 
 def first_status(*reasons: tuple[Flag | bool, Status]) -> Integer:
@@ -50,8 +51,7 @@ _EXPLANATIONS = {
     Status.TERMINATED: "A terminal event stopped the solve at {t}.",
     Status.BLOW_UP: (
         "Blow-up or a singularity at {t}: the subdomains shrank to the spacing of floats. Check "
-        "the equation, or end the span or place a terminal event before that time. If the "
-        "equation only jumps there, add a breakpoint."
+        "the equation, or end the span or place a terminal event before that time."
     ),
     Status.NON_FINITE: (
         "The equation, an event or the cost is not finite (NaN or infinity) at or just after "
@@ -71,7 +71,7 @@ _EXPLANATIONS = {
     ),
     Status.MAX_SUBDOMAINS: (
         "The budget of subdomains was spent at {t}. Raise max_subdomains, loosen rtol or give "
-        "an atol. If the equation switches back and forth there, model that with an event."
+        "an atol."
     ),
     Status.NOT_CONVERGED: (
         "Training did not converge on the subdomain that starts at {t}. On a fixed partition, "
@@ -83,8 +83,14 @@ _EXPLANATIONS = {
         "subdomains, train longer, or leave `subdomains` out so that they adapt."
     ),
     Status.CHATTERING: (
-        "Events are chattering at {t}: they follow each other faster than time can be resolved. "
-        "Add a terminal event before they accumulate, or let the reset end the switching."
+        "Events or switches are chattering at {t}: they follow each other faster than time can be "
+        "resolved, as when a bouncing body comes to rest. Add a terminal event before they "
+        "accumulate, or let the reset or the equation hold the body there."
+    ),
+    Status.TWO_SURFACES: (
+        "The solution would slide on two switching surfaces at once at {t}, as when two bodies "
+        "stick by friction, and only one is solved. Smooth the others, with tanh(v / 1e-6) in the "
+        "place of sign(v)."
     ),
     Status.MAX_EVENTS: "The budget of events was spent at {t}. Raise max_events.",
     Status.FALSE_INVARIANT: (

@@ -10,9 +10,9 @@ from jaxtyping import Float
 from jaxforms._base.trees import differentiable_if
 from jaxforms._base.types import Integer, Scalar, Vector
 from jaxforms._march.job import Job
+from jaxforms._march.phases.guards import NO_GUARD, as_root
 from jaxforms._march.stops import Stops
-from jaxforms._march.switches.guards import NO_GUARD, as_root
-from jaxforms._march.tape import Decisions, Held
+from jaxforms._march.tape import Decisions
 from jaxforms.forms._ansatz import Data
 
 
@@ -22,11 +22,11 @@ class Inputs(NamedTuple):
     job: Job
     stops: Stops
 
-    def within(self, held: Held | None) -> "Inputs":
-        """As they were in one phase, whose end moves with them."""
+    def within(self, decisions: Decisions) -> "Inputs":
+        """In the modes of one subdomain, and in its phase, whose end moves with them."""
+        job, held = held_job(self.job, decisions), decisions.held
         if held is None:
-            return self
-        job = self.job.holding(held.modes)
+            return self._replace(job=job)
         guard = jnp.where(held.switch.is_next, held.guard, NO_GUARD)
         system, stops = differentiable_if(guard != NO_GUARD, (job.system, self.stops))
         switch = held.switch._replace(elapsed=as_root(system, stops, guard, held.switch.elapsed))
@@ -84,6 +84,10 @@ def link_of(job: Job, x: Unknowns) -> Chain:
     row = job.description.row.zeros()._replace(start=x.start, length=x.length, u0=x.u0, data=x.data)
     tape = job.tape.zeros()._replace(end=x.end, u_next=x.u_next, du0=x.du0)
     return Chain(rows=job.description.row.pack(row), tape=job.tape.pack(tape))
+
+
+def held_job(job: Job, decisions: Decisions) -> Job:
+    return job.holding(modes=decisions.held and decisions.held.modes, sides=decisions.sides)
 
 
 def decisions_of(job: Job, link: Chain) -> Decisions:

@@ -8,7 +8,7 @@ left are five *stages*. Each determines some of the `Unknowns` from the inputs, 
     placing     start, length   start = before.elapsed;  start + length = the stop, or is fixed
     starting    u0, du0         u0 = before.u, except where G = 0 moves it after a restart
     training    data            the trainer's equations
-    ending      end             g(end, u(end)) = 0 at an event;  else start + length, or is fixed
+    ending      end             g(end, u(end)) = 0 at a root;  else a planned end, start, or fixed
     handing on  u_next          u_next = the resets of u(end)
 
 Here start + length is the end that was planned, over which the form was trained, and `end` is where
@@ -28,7 +28,7 @@ from jax import Array, lax
 
 from jaxforms._base.trees import differentiable_if
 from jaxforms._base.types import Flag, Matrix, Scalar, Vector
-from jaxforms._derivatives.arrival import arrival_correction, variation
+from jaxforms._derivatives.arrival import arrival_correction, surface, variation
 from jaxforms._derivatives.chain import Edge, Inputs, Unknowns
 from jaxforms._march.algebraic import algebraic_part, start_inverse
 from jaxforms._march.stops import jumps_at
@@ -70,6 +70,7 @@ class Replay:
 
     def _placing(self, inputs: Inputs, before: Edge, x: Unknowns) -> Part:
         target = jnp.where(self.decisions.aimed, inputs.stops.target(self.decisions.stop), 0)
+        target = jnp.where(self.decisions.instant & self._is_empty, before.elapsed, target)
         return {"start": x.start - before.elapsed, "length": before.elapsed + x.length - target}
 
     def _starting(self, inputs: Inputs, before: Edge, x: Unknowns) -> Part:
@@ -135,16 +136,16 @@ class Replay:
         return {"data": jnp.where(self._is_empty, b, solve(sub, jnp.where(self._is_empty, 0, b)))}
 
     def _ending(self, inputs: Inputs, before: Edge | None, x: Unknowns) -> Part:
-        whole = x.end - x.start - x.length
-        if not inputs.job.system.signature.events:
+        whole, decisions = x.end - x.start - x.length, self.decisions
+        if not self._may_be_cut:
             return {"end": whole}
-        cause = self.decisions.cause
-        t = inputs.stops.clock(self.decisions.stop).time(x.end)
-        at_event = inputs.job.system, t, self._state_at_end(inputs, x)
-        system, t, u = differentiable_if(cause != NO_EVENT, at_event)
+        cause, t = decisions.cause, inputs.stops.clock(decisions.stop).time(x.end)
+        at_root = inputs.job.system, t, *self._state_at_end(inputs, x)
+        system, *at = differentiable_if(cause != NO_EVENT, at_root)
         # Short of a stop, only the controller or the search's budget chose the end, so it is fixed.
-        otherwise = jnp.where(self.decisions.arrived, whole, x.end)
-        return {"end": jnp.where(cause != NO_EVENT, system.events(t, u)[cause], otherwise)}
+        otherwise = jnp.where(decisions.arrived, whole, x.end)
+        otherwise = jnp.where(decisions.instant, x.end - x.start, otherwise)
+        return {"end": jnp.where(cause != NO_EVENT, surface(system, cause, *at), otherwise)}
 
     def _solve_ending(self, change: Part) -> Part:
         def residual(end: Scalar) -> Scalar:
@@ -155,29 +156,33 @@ class Replay:
     def _handing_on(self, inputs: Inputs, before: Edge, x: Unknowns) -> Part:
         (job, stops), decisions = inputs, self.decisions
         t, kind = stops.at_end(decisions.stop, decisions.arrived, x.end)
-        u = self._state_at_end(inputs, x)
+        u, _ = self._state_at_end(inputs, x)
         return {
             "u_next": x.u_next - job.system.after_resets(t, u, decisions.fired, jumps_at(job, kind))
         }
 
-    def _state_at_end(self, inputs: Inputs, x: Unknowns) -> Vector:
-        """u(end), before any reset."""
+    def _state_at_end(self, inputs: Inputs, x: Unknowns) -> tuple[Vector, Vector | None]:
+        """u(end) before any reset, and its slope if the subdomain may be cut."""
         job, sub = inputs.job, self._subdomain(inputs, x)
-        if not job.system.signature.events:
-            return self.equations.end_value(sub, x.data)
+        if not self._may_be_cut:
+            return self.equations.end_value(sub, x.data), None
         is_empty, ansatz = self._is_empty, job.plan.method.traits.ansatz
         s = jnp.where(is_empty, 1, (x.end - x.start) / jnp.where(is_empty, 1, x.length))
         (u,), (du,) = ansatz.evaluate(x.data[None], sub.t0, sub.h[None], sub.u0[None], s[None])
         t, direction = sub.clock.time(x.end), sub.clock.direction
         cause, stiffness = self.decisions.cause, self.decisions.stiffness
         correction = arrival_correction(job.system, cause, stiffness, t, direction, u, du)
-        return u + correction * direction * variation(x.end)  # which changes only the slope
+        return u + correction * direction * variation(x.end), du  # which adds only to the slope
 
     def _subdomain(self, inputs: Inputs, x: Unknowns) -> Subdomain:
         # Where the edges cannot move, the equation is spared its derivative in t.
         placed = x if self.edges_move else self.at
         clock = inputs.stops.clock(self.decisions.stop)
         return Subdomain(clock=clock, start=placed.start, length=placed.length, u0=x.u0)
+
+    @property
+    def _may_be_cut(self) -> bool:
+        return bool(self.inputs.job.system.signature.events) or self.decisions.sides is not None
 
     @property
     def _is_empty(self) -> Flag:

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxforms._base.trees import differentiable_if
+from jaxforms._base.trees import differentiable_if, select
 from jaxforms._base.types import Flag, Scalar, Vector
 from jaxforms._derivatives.arrival import arrival_correction, variation
-from jaxforms._derivatives.chain import Chain, decisions_of
+from jaxforms._derivatives.chain import Chain, decisions_of, held_job
 from jaxforms._march.job import Job
 from jaxforms._march.loops import record_of
 from jaxforms._record.dense import form_at
@@ -54,9 +54,10 @@ def _as_root(
     crossing = description.crossing.unpack(lax.stop_gradient(entry))
     link, event = chain.link(crossing.row.astype(int)), crossing.event.astype(int)
     decisions = decisions_of(job, link)
-    if decisions.held is not None:
-        job = job.holding(decisions.held.modes)
-    system, t0, row = differentiable_if(is_used, (job.system, outcome.t0, link.rows))
+    is_root = is_used & ~decisions.instant
+    system, t0, row = differentiable_if(
+        is_root, (held_job(job, decisions).system, outcome.t0, link.rows)
+    )
 
     def state(elapsed: Scalar) -> Vector:
         u, du = (
@@ -73,6 +74,9 @@ def _as_root(
     elapsed = crossing.elapsed
     for _ in range(_ROOT_STEPS):
         value, slope = jax.jvp(g, (elapsed,), (jnp.ones_like(elapsed),))
-        step = variation(value) / jnp.where(is_used & (slope != 0), slope, 1)
-        elapsed -= jnp.where(is_used, step, 0)
-    return description.crossing.pack(crossing._replace(elapsed=elapsed, u=state(elapsed)))
+        step = variation(value) / jnp.where(is_root & (slope != 0), slope, 1)
+        elapsed -= jnp.where(is_root, step, 0)
+    # A crossing that a jump made moves with that jump.
+    first = description.row.unpack(differentiable_if(is_used, link.rows))
+    elapsed, u = select(decisions.instant, (first.start, first.u0), (elapsed, state(elapsed)))
+    return description.crossing.pack(crossing._replace(elapsed=elapsed, u=u))

@@ -54,13 +54,13 @@ def chain_tangent(
 ) -> Chain:
     """The tangent of the first `count` links, for `tangents` of some leaves of the `inputs`."""
     inputs = jax.tree.map(jnp.asarray, inputs)
-    own = inputs.job.system
+    has_cuts = inputs.job.system.switches.has_modes or inputs.job.system.cutting_events.any()
     stops_vary = any(jax.tree.leaves(which_vary(inputs, tangents).stops))
     system = _LinearSystem(
         inputs=inputs,
         p=leaves_at(inputs, tangents),
         equations=equations,
-        edges_move=stops_vary or own.has_switches or bool(own.cutting_events.any()),
+        edges_move=stops_vary or bool(has_cuts),
         chain=chain,
         count=lax.stop_gradient(count).astype(int),
         page=page,
@@ -146,7 +146,7 @@ class _LinearSystem:
         job = self.inputs.job
         at, decisions = unknowns_of(job, link), decisions_of(job, link)
         replay = Replay(
-            inputs=self.inputs.within(decisions.held),
+            inputs=self.inputs.within(decisions),
             at=at,
             decisions=decisions,
             equations=self.equations,
@@ -156,7 +156,7 @@ class _LinearSystem:
 
         def linearised(stage: Stage) -> LinearStage:
             def residual(p: Leaves, before: Edge, x: Unknowns) -> Part:
-                return stage.residual(with_leaves(self.inputs, p).within(decisions.held), before, x)
+                return stage.residual(with_leaves(self.inputs, p).within(decisions), before, x)
 
             return LinearStage(jax.linearize(residual, self.p, before, at)[1], stage.solve)
 

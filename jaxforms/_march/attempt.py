@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jaxforms._base.types import Flag, Scalar
 from jaxforms._march.controller import fit_length
 from jaxforms._march.job import Job
+from jaxforms._march.phases.pulses import resolving_length
 from jaxforms._march.state import State
 from jaxforms._march.stops import Stops
-from jaxforms._march.switches.pulses import resolving_length
 from jaxforms._problem.subdomain import Subdomain
 from jaxforms._trainers.base import Task
 
@@ -18,15 +18,16 @@ class Attempt(NamedTuple):
     task: Task
     end: Scalar  # in elapsed time
     aimed: Flag  # whether that is the next stop
+    is_owed: Flag | bool  # it ends at its start, where events are still to act
 
     @property
     def is_empty(self) -> Flag:
         return self.task.sub.length == 0
 
     @property
-    def joins_stops(self) -> Flag:
-        """Stops that coincide leave an empty subdomain. It is kept, since they may move apart."""
-        return self.is_empty & self.aimed
+    def is_joint(self) -> Flag:
+        """What coincides is joined by an empty subdomain. It is kept, since they may move apart."""
+        return self.is_empty & (self.aimed | self.is_owed)
 
 
 def propose(job: Job, stops: Stops, state: State) -> Attempt:
@@ -34,12 +35,16 @@ def propose(job: Job, stops: Stops, state: State) -> Attempt:
     end, aimed = stops.target(state.stop), jnp.bool(True)
     if job.plan.adaptive:
         length, remaining = state.control.length, end - state.elapsed
-        if job.system.schedule.pulses is not None:
+        if job.system.switches.timed_pulses is not None:
             length = resolving_length(
                 job.system, stops, state.elapsed, jnp.minimum(length, remaining)
             )
         length, aimed = fit_length(length, remaining, job.plan.max_length)
         end = jnp.where(aimed, end, state.elapsed + length)
+    is_owed: Flag | bool = False
+    if state.watch is not None and job.system.restarts:
+        debt = state.watch.debt
+        end, is_owed = jnp.where(debt.is_instant, state.elapsed, end), debt.exists
     sub = Subdomain(
         clock=stops.clock(state.stop),
         start=state.elapsed,
@@ -55,4 +60,4 @@ def propose(job: Job, stops: Stops, state: State) -> Attempt:
         span=stops.span,
         tolerance=job.tolerance,
     )
-    return Attempt(task=task, end=end, aimed=aimed)
+    return Attempt(task=task, end=end, aimed=aimed, is_owed=is_owed)

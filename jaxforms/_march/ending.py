@@ -1,6 +1,5 @@
-"""Where a well-fitted subdomain ends: an event may bring that forward, and invariants move it."""
+"""Where a well-fitted subdomain ends: a surface or an event may cut it, and invariants move it."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -12,12 +11,15 @@ from jaxforms._base.trees import select
 from jaxforms._base.types import Flag, Integer, Scalar, Vector
 from jaxforms._march.attempt import Attempt
 from jaxforms._march.buffers import Buffers
-from jaxforms._march.events import log
-from jaxforms._march.events.sampling import Curve, Fractions, make_sampler
-from jaxforms._march.events.search import Search, search
+from jaxforms._march.events.firing import Events, find_events
+from jaxforms._march.events.log import Logger
+from jaxforms._march.events.sampling import Curve, Fractions
+from jaxforms._march.events.watch import Watch
 from jaxforms._march.invariants import Invariants, project
 from jaxforms._march.job import Job
 from jaxforms._march.state import State
+from jaxforms._march.surfaces.exit import find_exit
+from jaxforms._march.surfaces.stance import Exit, no_exit
 from jaxforms._march.tape import NO_EVENT
 from jaxforms._problem.system import EventFlags
 from jaxforms._trainers.base import Task, Trial
@@ -30,16 +32,15 @@ class Ending(NamedTuple):
     arrived: Flag  # at the next stop
     status: Integer  # RUNNING, unless the events or the invariants have failed
     invariants: Invariants
-    search: Search | None = None  # None without events
-    crossings: Integer | int = 0  # that it logged
-
-    @property
-    def cause(self) -> Integer | int:
-        return NO_EVENT if self.search is None else self.search.cut.cause
+    cause: Integer | int = NO_EVENT  # as in `Decisions`
+    is_instant: Flag | bool = False  # likewise
+    windows: Integer | int = 0  # that the searches took
+    events: Events | None = None  # None without events
+    exit: Exit | None = None  # None without surfaces
 
     @property
     def fired(self) -> EventFlags:
-        return jnp.zeros(0, bool) if self.search is None else self.search.cut.fired
+        return jnp.zeros(0, bool) if self.events is None else self.events.acting
 
 
 def find_ending(
@@ -55,47 +56,72 @@ def find_ending(
         status=jnp.int32(RUNNING),
         invariants=state.invariants,
     )
-    if job.system.signature.events:
-        is_searched = is_good & ~attempt.is_empty
-        ending = _cut_by_events(job, state, buffers, attempt.task, trial, is_searched, ending)
+    if state.watch is not None or state.stance is not None:
+        ending = _searched(job, state, buffers, attempt, trial, is_good, ending)
     if job.system.functions.invariants is not None and not job.plan.method.traits.trains_invariants:
         ending = _on_invariants(job, attempt, trial, ending)
     return ending
 
 
-def _cut_by_events(
+def _searched(
     job: Job,
     state: State,
     buffers: Buffers,
-    task: Task,
+    attempt: Attempt,
     trial: Trial,
-    is_searched: Flag,
+    is_good: Flag,
     whole: Ending,
 ) -> Ending:
-    assert state.watch is not None and buffers.log is not None and job.max_events is not None
-    curve = _curve(job, task, trial)
-    sampler = make_sampler(job.system, task, curve, state.watch)
-    row = 0 if buffers.tape is None else buffers.earlier + buffers.kept
-    write = partial(log.write, sampler, job.description.crossing, row)
-    # One crossing past the budget is looked for, to tell whether the budget is too small.
-    most = jnp.minimum(job.max_events - state.watch.crossings, SUBDOMAIN_CROSSINGS - 1) + 1
-    found = search(sampler, state.watch, write, buffers.log, jnp.where(is_searched, most, 0))
+    """The modes hold up to the first exit, and the events are searched up to there."""
+    task, curve = attempt.task, _curve(job, attempt.task, trial)
+    is_searched = is_good & ~attempt.is_empty & jnp.logical_not(attempt.is_owed)
+    ending, s, is_cut = whole, jnp.ones_like(whole.elapsed), jnp.bool(False)
+    if state.stance is not None:
+        exit, s, is_instant, windows = find_exit(
+            job.system, state.stance, task, trial.piece, curve, is_searched
+        )
+        is_cut, guard = exit.occurred, len(job.system.signature.events) + exit.guard
+        cause = jnp.where(exit.occurred & ~is_instant, guard, NO_EVENT)
+        ending = ending._replace(cause=cause, is_instant=is_instant, windows=windows, exit=exit)
+    if state.watch is not None:
+        most = jnp.where(is_searched, _most_crossings(job, state.watch), 0)
+        logger = _logger(job, buffers, is_good)
+        events = find_events(job.system, state.watch, logger, task, trial.piece, curve, s, most)
+        comes_first = attempt.is_owed | (is_searched & (events.is_cut | (events.s < s)))
+        s, is_cut = (
+            jnp.where(comes_first, events.s, s),
+            jnp.where(comes_first, events.is_cut, is_cut),
+        )
+        is_instant = attempt.is_owed & (attempt.is_empty | (events.cause == NO_EVENT))
+        ending = ending._replace(
+            status=events.status,
+            cause=jnp.where(
+                is_instant, NO_EVENT, jnp.where(comes_first, events.cause, ending.cause)
+            ),
+            is_instant=jnp.where(comes_first, is_instant, ending.is_instant),
+            windows=ending.windows + events.windows,
+            events=events,
+            exit=ending.exit and select(comes_first, no_exit(), ending.exit),
+        )
 
-    s = found.reached
-    ends_early = is_searched & ((s < 1) | found.cut.occurred)
-    u, du = curve(s[None])
+    ends_early = is_cut | (s < 1)
     elapsed = jnp.minimum(task.sub.start + s * task.sub.length, whole.elapsed)
-    # What lies before a NaN is kept. The next subdomain starts at the NaN, and fails.
-    is_postponed = (found.status == Status.NON_FINITE) & (s > 0)
-    return whole._replace(
-        elapsed=jnp.where(ends_early, elapsed, whole.elapsed),
-        u=jnp.where(ends_early, u[0], whole.u),
-        du=jnp.where(ends_early, du[0], whole.du),
-        arrived=whole.arrived & ~ends_early,
-        status=jnp.where(is_postponed, RUNNING, found.status),
-        search=found,
-        crossings=found.log.count - buffers.log.count,
-    )
+    (u,), (du,) = curve(s[None])
+    u, du = select(s == 0, (state.u, state.du), (u, du))
+    elapsed, u, du = select(ends_early, (elapsed, u, du), (whole.elapsed, whole.u, whole.du))
+    return ending._replace(elapsed=elapsed, u=u, du=du, arrived=whole.arrived & ~ends_early)
+
+
+def _logger(job: Job, buffers: Buffers, is_good: Flag) -> Logger:
+    assert buffers.log is not None
+    row = 0 if buffers.tape is None else buffers.earlier + buffers.kept
+    return Logger(log=buffers.log, packing=job.description.crossing, row=row, is_open=is_good)
+
+
+def _most_crossings(job: Job, watch: Watch) -> Integer:
+    """One past the budget is looked for, to tell whether the budget is too small."""
+    assert job.max_events is not None
+    return jnp.minimum(job.max_events - watch.crossings, SUBDOMAIN_CROSSINGS - 1) + 1
 
 
 def _curve(job: Job, task: Task, trial: Trial) -> Curve:

@@ -4,10 +4,10 @@ import jax.numpy as jnp
 
 from jaxforms._base.status import Status, first_status
 from jaxforms._base.trees import select
-from jaxforms._base.types import Flag, Integer, Scalar
+from jaxforms._base.types import Flag, Integer
 from jaxforms._march.attempt import Attempt
 from jaxforms._march.ending import Ending
-from jaxforms._march.events.watch import is_still_zero
+from jaxforms._march.events.firing import next_watch
 from jaxforms._march.job import Job
 from jaxforms._march.state import State
 from jaxforms._march.stops import END, SWITCH, Stops, jumps_at
@@ -18,6 +18,9 @@ from jaxforms._trainers.base import Verdict
 _MOST_GAPS = 100
 # Switches that coincide make no subdomain, yet must not go on for ever. So many count as one.
 _TIES_PER_SUBDOMAIN = 16
+# A surface is crossed *rapidly* within so many ticks of the last one, or, if the solution hardly
+# moves through it, within this share of the span.
+_RAPID_TICKS, _FAINT_GAP = 1e3, 1e-6
 
 
 def hand_over(
@@ -36,31 +39,59 @@ def hand_over(
     )
     if new.phase is not None:
         new = new._replace(phase=new.phase._replace(is_over=kind == SWITCH))
-    if ending.search is not None:
-        new = _after_events(job, new, t, ending, attempt.is_empty)
-    return new._replace(status=_status(job, stops, new, attempt, verdict, ending, kind))
+    if ending.events is not None:
+        new = _after_events(job, stops, new, attempt, ending)
+    if ending.exit is not None:
+        new = _after_surfaces(job, stops, new, attempt, ending)
+    is_terminated = _is_terminated(job, state, new, ending)
+    return new._replace(status=_status(job, stops, new, attempt, verdict, is_terminated, kind))
 
 
-def _after_events(job: Job, new: State, t: Scalar, ending: Ending, is_empty: Flag) -> State:
+def _after_events(job: Job, stops: Stops, new: State, attempt: Attempt, ending: Ending) -> State:
     """Bring the watch up to date, and restart after a reset."""
-    old, found = new.watch, ending.search
-    assert old is not None and found is not None
-    cut, events = found.cut, job.system.events
-    stays = is_still_zero(events(t, ending.u), events(t, new.u), cut.slope)
-    far_side = jnp.where(cut.fired, jnp.sign(cut.slope), found.departure.forbidden)
-    # After an empty subdomain all is as before, unless a jump has moved g.
-    watch = old._replace(
-        value=found.window.value,
-        on_surface=jnp.where(is_empty, old.on_surface, cut.fired) & stays,
-        far_side=jnp.where(is_empty, old.far_side, far_side),
-        crossings=old.crossings + ending.crossings,
-    )
-    longest = jnp.where(cut.occurred, _MOST_GAPS * (new.elapsed - old.last_reset), jnp.inf)
+    system, old, events = job.system, new.watch, ending.events
+    assert old is not None and events is not None
+    t = attempt.task.sub.clock.time(new.elapsed)
+    watch = next_watch(system, old, events, t, ending.u, new.u, attempt.is_empty)
+    if not system.explicit and system.restarts:
+        is_reset = (events.acting & system.resetting_events).any()
+        watch = watch._replace(is_ending=is_reset & (events.acting & system.terminal_events).any())
+    is_found = events.search.cut.occurred
+    is_counted = is_found | (old.debt.exists & old.debt.is_new)
+    longest = jnp.where(is_found, _MOST_GAPS * (new.elapsed - old.last_reset), jnp.inf)
     return new._replace(
-        watch=select(cut.occurred, watch.after_reset(new.elapsed), watch),
+        watch=select(is_counted, watch.after_reset(new.elapsed), watch),
         control=new.control._replace(length=jnp.minimum(new.control.length, longest)),
-        must_restart=new.must_restart | cut.occurred,
+        must_restart=new.must_restart | events.is_cut,
     )
+
+
+def _after_surfaces(job: Job, stops: Stops, new: State, attempt: Attempt, ending: Ending) -> State:
+    """Note the exit, at which the march restarts, and where the surfaces stood before it."""
+    old, exit, sub = new.stance, ending.exit, attempt.task.sub
+    assert old is not None and exit is not None
+    gap = new.elapsed - old.last_switch
+    is_rapid = gap <= jnp.where(
+        exit.is_faint, _FAINT_GAP * stops.span, _RAPID_TICKS * stops.tick(new.elapsed)
+    )
+    switched = old._replace(
+        last_switch=new.elapsed, rapid_switches=jnp.where(is_rapid, old.rapid_switches + 1, 0)
+    )
+    stance = select(exit.occurred, switched, old)._replace(
+        sides=old.sides._replace(is_loose=old.sides.is_loose & attempt.is_empty),
+        x=job.system.surfaces(sub.clock.inside(new.elapsed), ending.u, ending.du).x,
+        exit=exit,
+        crossed=old.crossed & (new.elapsed == sub.start),
+    )
+    return new._replace(stance=stance, must_restart=new.must_restart | exit.occurred)
+
+
+def _is_terminated(job: Job, old: State, new: State, ending: Ending) -> Flag | bool:
+    """After a reset, an implicit problem first restarts once more, to be consistent."""
+    if old.watch is None or new.watch is None:
+        return False
+    fired = (ending.fired & job.system.terminal_events).any()
+    return old.watch.is_ending | (fired & ~new.watch.is_ending)
 
 
 def _status(
@@ -69,10 +100,10 @@ def _status(
     new: State,
     attempt: Attempt,
     verdict: Verdict,
-    ending: Ending,
+    is_terminated: Flag | bool,
     kind: Integer,
 ) -> Integer:
-    system, watch, budget = job.system, new.watch, job.max_subdomains
+    system, watch, stance, budget = job.system, new.watch, new.stance, job.max_subdomains
     will_be_spent = stops.span - attempt.end > attempt.task.sub.length * budget
     spent = new.counts.subdomains
     if new.phase is not None:
@@ -80,7 +111,9 @@ def _status(
     return first_status(
         (verdict.needs_jacobian & will_be_spent, Status.TOO_STIFF),
         (system.restarts and ~jnp.isfinite(new.u).all(), Status.NON_FINITE),
-        ((ending.fired & system.terminal_events).any(), Status.TERMINATED),
+        (is_terminated, Status.TERMINATED),
+        (stance is not None and stance.meets_second_surface, Status.TWO_SURFACES),
+        (stance is not None and stance.is_chattering, Status.CHATTERING),
         (watch is not None and watch.is_chattering, Status.CHATTERING),
         (watch is not None and watch.crossings > job.max_events, Status.MAX_EVENTS),
         (kind == END, Status.SUCCESS),

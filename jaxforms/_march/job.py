@@ -12,11 +12,12 @@ from jaxforms._base.types import Flag, Integer
 from jaxforms._inputs.packing import Packing
 from jaxforms._march.plan import Plan
 from jaxforms._march.tape import tape_packing
+from jaxforms._problem.sliding import Sides
 from jaxforms._problem.span import time_slack
 from jaxforms._problem.system import System
 from jaxforms._problem.tolerance import Tolerance
 from jaxforms._program import members
-from jaxforms._program.timeline.reader import Modes
+from jaxforms._program.switches.reader import Modes
 from jaxforms._record.record import Description
 
 # Equal descriptions are one object, which then works out its packings only once.
@@ -48,7 +49,8 @@ class Job:
 
     @property
     def tape(self) -> Packing:
-        return tape_packing(self.system.signature, self.system.schedule.modes)
+        switches = self.system.switches
+        return tape_packing(self.system.signature, switches.timed_count, switches.surface_count)
 
     @property
     def stop_count(self) -> int:
@@ -58,16 +60,14 @@ class Job:
 
     @property
     def demand(self) -> capacity.Demand:
-        description, t_eval = self.description, self.plan.t_eval
+        description, t_eval, switches = self.description, self.plan.t_eval, self.system.switches
         return capacity.Demand(
             row_floats=description.row.size,
             tape_floats=self.tape.size,
             crossing_floats=description.crossing.size,
             events=len(self.system.signature.events),
             stops=self.stop_count,
-            switches=self.system.schedule.longest_table + self.stop_count
-            if self.system.has_switches
-            else None,
+            switches=switches.longest_table + self.stop_count if switches.has_modes else None,
             outputs=None if t_eval is None else t_eval.size,
             adaptive=self.plan.adaptive,
         )
@@ -83,8 +83,9 @@ class Job:
         rtol, atol = self.plan.tolerance
         return Tolerance(rtol=rtol, atol=jnp.tile(atol, self.system.copies))
 
-    def holding(self, modes: Modes) -> "Job":
-        return replace(self, system=replace(self.system, modes=modes))
+    def holding(self, **held: Modes | Sides | None) -> "Job":
+        """With other `modes` or `sides` in its system."""
+        return replace(self, system=replace(self.system, **held))  # type: ignore[arg-type]
 
     def is_valid(self) -> Flag:
         """The checks that traced values escaped when the problem and the plan were made."""

@@ -1,9 +1,12 @@
 """Starting afresh: at the start of the span, and after a breakpoint, a jump or a reset."""
 
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxforms._base.generic import generic_numbers
 from jaxforms._base.precision import epsilon
@@ -12,14 +15,21 @@ from jaxforms._base.trees import select
 from jaxforms._base.types import Flag, Integer, Scalar, Vector
 from jaxforms._march.consistency import Point, make_consistent
 from jaxforms._march.controller import Control, first_length
+from jaxforms._march.events.review import review
 from jaxforms._march.job import Job
 from jaxforms._march.state import Beginning, State
 from jaxforms._march.stops import Stops
+from jaxforms._march.surfaces import crossing, guards
+from jaxforms._march.surfaces.stance import Stance
+from jaxforms._problem.sliding import NEAR
 from jaxforms._problem.system import System
 from jaxforms._problem.tolerance import Tolerance
 from jaxforms._program.members import when
 
 _DISTURBANCE_SEED = 4
+_BLUR_TICKS = 16  # the equation is kept a few ticks away from a stop, on either side
+_MOST_CORRECTION = 10  # tolerances
+_MOST_ROUNDS = 30  # after these, the modes and the algebraic part do not agree
 
 
 def restart_if_due(job: Job, stops: Stops, state: State) -> State:
@@ -27,11 +37,15 @@ def restart_if_due(job: Job, stops: Stops, state: State) -> State:
 
 
 def _restart(job: Job, stops: Stops, state: State) -> State:
-    """Find a consistent state, its slope and a first length."""
+    """Find a consistent state, its slope and modes, the events that are due, and a first length."""
     system, tolerance, n = job.system, job.tolerance, job.system.size
-    t = stops.clock(state.stop).inside(state.elapsed)
+    t, stance, watch = stops.clock(state.stop).inside(state.elapsed), state.stance, state.watch
     guess = Point(u=_disturbed(system, state) if system.starts_vary else state.u, du=state.du)
-    (u, du), status = _consistent(system, t, guess, stops.span)
+    if stance is None:
+        (u, du), status = _consistent(system, t, guess, stops.span)
+    else:
+        (u, du), status, stance = _among_surfaces(job, stops, state, t, guess)
+        system = replace(system, sides=stance.sides)
     corrected = state.beginning.corrected | _differs(u[:n], state.u[:n], job.plan.tolerance)
     beginning = Beginning(u=u[:n], corrected=corrected)
     if stops.switch is not None:
@@ -40,6 +54,9 @@ def _restart(job: Job, stops: Stops, state: State) -> State:
         u, du, status = select(
             is_tie & (status != RUNNING), (state.u, state.du, state.status), (u, du, status)
         )
+    if watch is not None and system.restarts:
+        now = stops.clock(state.stop).time(state.elapsed)
+        watch = review(system, watch, now, u, du, stops.direction, stops.span)
     length = first_length(u, du, tolerance, stops.span, state.elapsed, state.control.length)
     return state._replace(
         status=status,
@@ -51,7 +68,51 @@ def _restart(job: Job, stops: Stops, state: State) -> State:
         beginning=select((state.elapsed == 0) & (state.stop == 0), beginning, state.beginning),
         invariants=state.invariants._replace(values=system.invariants(u)),
         control=Control.starting_with(length),
+        watch=watch,
+        stance=stance,
     )
+
+
+class _Round(NamedTuple):
+    point: Point
+    status: Integer
+    stance: Stance
+    is_stable: Flag
+    count: Integer
+
+
+def _among_surfaces(
+    job: Job, stops: Stops, state: State, t: Scalar, guess: Point
+) -> tuple[Point, Integer, Stance]:
+    """A consistent point and its modes, each of which may depend on the other."""
+    assert state.stance is not None
+    system, at = job.system, guards.Point(t, *guess)
+    blur = guards.Point(_BLUR_TICKS * stops.tick(state.elapsed), *(epsilon() * x for x in guess))
+    stance = crossing.settled(system, crossing.after_exit(system, state.stance, at), at, blur)
+
+    def revise(old: _Round) -> _Round:
+        stance = old.stance
+        point, status = _consistent(replace(system, sides=stance.sides), t, guess, stops.span)
+        at, has_failed = guards.Point(t, *point), status != RUNNING
+        if not system.explicit:
+            # What the last subdomain left in the algebraic part is within the tolerance.
+            error = _MOST_CORRECTION * job.tolerance.rtol * state.peak + job.tolerance.atol
+            corrected = blur._replace(u=error, du=job.tolerance.rtol * _MOST_CORRECTION * point.du)
+            stance = select(has_failed, stance, crossing.settled(system, stance, at, corrected))
+        loosened = stance.sides._replace(is_loose=stance.sides.is_loose | has_failed)
+        lets_go = stance.sides.is_sliding & (has_failed | ~crossing.can_slide(system, stance, at))
+        stance = select(
+            lets_go, crossing.on_one_side(stance, NEAR), stance._replace(sides=loosened)
+        )
+        same = map(partial(jnp.array_equal, equal_nan=True), stance.sides, old.stance.sides)
+        return _Round(point, status, stance, jnp.stack(list(same)).all(), old.count + 1)
+
+    last = lax.while_loop(
+        lambda now: ~now.is_stable & (now.count < _MOST_ROUNDS),
+        revise,
+        _Round(guess, jnp.int32(RUNNING), stance, is_stable=jnp.bool(False), count=jnp.int32(0)),
+    )
+    return last.point, jnp.where(last.is_stable, last.status, Status.CHATTERING), last.stance
 
 
 def _consistent(system: System, t: Scalar, guess: Point, span: Scalar) -> tuple[Point, Integer]:

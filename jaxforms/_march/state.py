@@ -11,7 +11,8 @@ from jaxforms._march.controller import Control
 from jaxforms._march.events.watch import Watch, first_watch
 from jaxforms._march.invariants import Invariants
 from jaxforms._march.job import Job
-from jaxforms._march.switches.phase import Phase, before_first_phase
+from jaxforms._march.phases.phase import Phase, before_first_phase
+from jaxforms._march.surfaces.stance import Stance, first_stance
 from jaxforms._record.record import Counts
 
 
@@ -36,7 +37,8 @@ class State(NamedTuple):
     control: Control
     memory: Tree  # the trainer's
     watch: Watch | None  # None without events
-    phase: Phase | None  # None without switches
+    phase: Phase | None  # None without timed switches
+    stance: Stance | None  # None without surfaces
     counts: Counts
 
     @property
@@ -46,6 +48,7 @@ class State(NamedTuple):
 
 def initial_state(job: Job) -> State:
     system, events = job.system, len(job.system.signature.events)
+    surfaces = system.switches.surface_count
     sensitivities = 0, (system.copies - 1) * system.size
     u = jnp.pad(system.u0, sensitivities)
     zero, none = jnp.zeros((), u.dtype), jnp.int32(0)
@@ -65,6 +68,7 @@ def initial_state(job: Job) -> State:
         control=Control.starting_with(zero + jnp.inf),
         memory=job.plan.method.init(system),
         watch=first_watch(events) if events else None,
-        phase=before_first_phase(system) if system.has_switches else None,
+        phase=before_first_phase(system) if system.switches.timed_count else None,
+        stance=first_stance(surfaces) if surfaces else None,
         counts=Counts(subdomains=none, rejected=none, iterations=zero, jacobians=none, cost=zero),
     )

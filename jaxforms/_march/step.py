@@ -2,26 +2,31 @@
 
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxforms._base.status import RUNNING, Status
 from jaxforms._base.trees import select
-from jaxforms._base.types import Flag, Integer
+from jaxforms._base.types import Flag, Integer, Scalar, Vector
 from jaxforms._march import controller
 from jaxforms._march.attempt import Attempt, propose
 from jaxforms._march.buffers import Buffers, Outputs, write_row
+from jaxforms._march.bumps import NARROWEST_TICKS, may_hide_pulse
 from jaxforms._march.ending import Ending, find_ending
 from jaxforms._march.handover import hand_over
 from jaxforms._march.job import Job
+from jaxforms._march.phases.phase import next_phase, within
 from jaxforms._march.restart import restart_if_due
 from jaxforms._march.state import State
 from jaxforms._march.stops import Stops
-from jaxforms._march.switches.phase import next_phase, within
 from jaxforms._march.tape import Decisions, Held, Tape
 from jaxforms._program.members import when
 from jaxforms._record.record import Counts, Row
-from jaxforms._trainers.base import Trial, Verdict
+from jaxforms._trainers.base import Task, Trial, Verdict
+
+_PULSE_GROWTH = 0.4  # of a subdomain that may hide a pulse
 
 
 def advance(
@@ -39,11 +44,15 @@ def advance(
         job, stops = within(job, stops, phase, state.stop, state.elapsed)
     if job.system.restarts:
         state = restart_if_due(job, stops, state)
+    if state.stance is not None:
+        job = job.holding(sides=state.stance.sides)
     attempt = propose(job, stops, state)
     memory, trial = job.plan.method.train(job.system, attempt.task, state.memory, buffers.fuel)
+    if job.system.switches.state_pulses is not None and job.plan.adaptive:
+        trial = _unless_pulse_hides(job, stops, attempt.task, trial)
 
     is_judged = state.is_running & trial.verdict.done
-    is_good = is_judged & (_fits(job, trial.verdict) | attempt.joins_stops)
+    is_good = is_judged & (_fits(job, trial.verdict) | attempt.is_joint)
     ending = find_ending(job, state, buffers, attempt, trial, is_good)
     accepted = is_good & (ending.status == RUNNING)
 
@@ -51,10 +60,38 @@ def advance(
     moved = hand_over(job, stops, stayed, attempt, trial.verdict, ending)
     failure = jnp.where(is_good, ending.status, _after_rejection(job, stayed, trial.verdict))
     stayed = stayed._replace(status=jnp.where(is_judged, failure, state.status))
+    if state.stance is not None:
+        stayed = _loosened_if(is_judged & ~trial.verdict.finite & ~is_good, state, stayed)
 
     row, tape = _row(job, attempt, trial), _tape(job, stops, state, attempt, trial, ending, moved)
     buffers = write_row(job, outputs, _spend(buffers, trial, ending), row, tape, accepted)
     return select(accepted, moved, stayed), buffers
+
+
+def _unless_pulse_hides(job: Job, stops: Stops, task: Task, trial: Trial) -> Trial:
+    """A trial is turned down if a smooth pulse on the state may lie between its points."""
+    sub, piece, verdict = task.sub, trial.piece, trial.verdict
+
+    def arguments(s: Scalar, u: Vector, du: Vector) -> tuple[Array, Array]:
+        pulses = lambda t, u: job.system.state_pulses(t, u, du)
+        return jax.jvp(pulses, (sub.times(s), u), (sub.h, sub.h * du))
+
+    ends = jnp.arange(2.0), jnp.stack([sub.u0, piece.u_end]), jnp.stack([task.du0, piece.du_end])
+    (may_hide,) = may_hide_pulse(*jax.vmap(arguments)(*ends), 1.0)
+    may_hide &= verdict.converged & (sub.length > NARROWEST_TICKS * stops.tick(sub.start))
+    refused = verdict._replace(
+        converged=jnp.bool(False), growth=jnp.full_like(sub.length, _PULSE_GROWTH)
+    )
+    return trial._replace(verdict=select(may_hide, refused, verdict))
+
+
+def _loosened_if(has_no_value: Flag, old: State, stayed: State) -> State:
+    """A held branch may have no value past its surface. The same subdomain is then tried unheld."""
+    assert old.stance is not None
+    sides = old.stance.sides
+    stance = old.stance._replace(sides=sides._replace(is_loose=jnp.bool(True)))
+    again = stayed._replace(status=old.status, control=old.control, stance=stance)
+    return select(has_no_value & ~sides.is_loose & ~sides.is_sliding, again, stayed)
 
 
 def _fits(job: Job, verdict: Verdict) -> Flag:
@@ -74,7 +111,7 @@ def _learn(old: State, attempt: Attempt, trial: Trial, is_judged: Flag, accepted
         cost=old.counts.cost + jnp.where(is_counted, diagnostics.cost, 0),
     )
     return old._replace(
-        control=select(is_judged & ~attempt.joins_stops, control, old.control),
+        control=select(is_judged & ~attempt.is_joint, control, old.control),
         peak=jnp.where(is_judged & verdict.converged, jnp.maximum(old.peak, piece.size), old.peak),
         counts=counts,
     )
@@ -99,11 +136,11 @@ def _after_rejection(job: Job, state: State, verdict: Verdict) -> Integer:
 
 
 def _spend(buffers: Buffers, trial: Trial, ending: Ending) -> Buffers:
-    """Burn the fuel of the trial and of the event search, and take over the search's log."""
-    buffers = buffers._replace(fuel=buffers.fuel - trial.diagnostics.work)
-    if ending.search is None:
-        return buffers
-    return buffers._replace(log=ending.search.log, fuel=buffers.fuel - ending.search.windows)
+    """Burn the fuel of the trial and of the searches, and take over the log."""
+    return buffers._replace(
+        fuel=buffers.fuel - trial.diagnostics.work - ending.windows,
+        log=ending.events and ending.events.log,
+    )
 
 
 def _row(job: Job, attempt: Attempt, trial: Trial) -> Row:
@@ -131,12 +168,14 @@ def _tape(
         stop=old.stop,
         aimed=attempt.aimed,
         arrived=ending.arrived,
+        instant=ending.is_instant,
         fresh=old.fresh,
         used_jacobian=trial.diagnostics.used_jacobian,
         stiffness=trial.diagnostics.stiffness,
         cause=ending.cause,
         fired=ending.fired,
         held=held,
+        sides=job.system.sides,
     )
     du0 = old.du[: 0 if job.system.explicit else states]
     return Tape(end=ending.elapsed, u_next=moved.u[:states], du0=du0, decisions=decisions)

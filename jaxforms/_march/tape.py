@@ -9,8 +9,9 @@ import numpy as np
 from jaxforms._base.precision import real_dtype
 from jaxforms._base.types import Flag, Integer, Scalar, Vector
 from jaxforms._inputs.packing import Packing
+from jaxforms._problem.sliding import Sides
 from jaxforms._problem.system import EventFlags, Signature
-from jaxforms._program.timeline.reader import Modes
+from jaxforms._program.switches.reader import Modes
 
 NO_EVENT = -1
 
@@ -38,12 +39,16 @@ class Decisions(NamedTuple):
     stop: Integer  # the next one
     aimed: Flag  # its length was chosen to end on that stop
     arrived: Flag  # and no event ended it earlier
+    instant: Flag  # it ended where it began, however that moves
     fresh: Flag  # it followed a restart
     used_jacobian: Flag
     stiffness: Scalar  # h times the largest eigenvalue of that Jacobian; 0 without one
-    cause: Integer  # the event that ended it, or NO_EVENT
-    fired: EventFlags  # that one, and any others at the same moment
-    held: Held | None  # None without switches
+    cause: (
+        Integer  # whose root ended it: an event, or after those a guard of a surface; or NO_EVENT
+    )
+    fired: EventFlags  # the events that acted at its end
+    held: Held | None  # None without timed switches
+    sides: Sides | None  # None without surfaces
 
 
 class Tape(NamedTuple):
@@ -54,7 +59,7 @@ class Tape(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def tape_packing(signature: Signature, modes: int) -> Packing:
+def tape_packing(signature: Signature, modes: int, surfaces: int) -> Packing:
     def shaped(*shape: int, dtype: type | None = None) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(shape, dtype or real_dtype())
 
@@ -64,12 +69,14 @@ def tape_packing(signature: Signature, modes: int) -> Packing:
         stop=integer,
         aimed=flag,
         arrived=flag,
+        instant=flag,
         fresh=flag,
         used_jacobian=flag,
         stiffness=shaped(),
         cause=integer,
         fired=shaped(len(signature.events), dtype=bool),
         held=Held(modes=shaped(modes), guard=integer, switch=switch) if modes else None,
+        sides=Sides(modes=shaped(2, surfaces), entry=integer, is_loose=flag) if surfaces else None,
     )
     du0 = shaped(0 if signature.explicit else states)
     return Packing.of(Tape(end=shaped(), u_next=shaped(states), du0=du0, decisions=decisions))

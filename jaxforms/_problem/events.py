@@ -16,7 +16,8 @@ class Event:
     Parameters
     ----------
     fn
-        Returns one real number. A zero at the start of the span is not a crossing.
+        Returns one real number. A zero at the start of the span is not a crossing. A change of
+        sign that a jump or another event's reset makes is one.
     terminal
         Stop the solve at the first crossing.
     direction

@@ -17,7 +17,7 @@ from jaxforms._inputs.states import like_state
 from jaxforms._problem.args import Frame, holds_integers, split_args
 from jaxforms._problem.calls import Function, call
 from jaxforms._problem.events import Event
-from jaxforms._problem.schedule import with_schedule
+from jaxforms._problem.switches import pulses_of, with_switches
 from jaxforms._problem.system import EventKind, Functions, Signature
 from jaxforms._program.capture import Captured, capture
 
@@ -87,12 +87,14 @@ class _Flattener:
 
         equation = capture(self.slope if source.explicit else self.residual, t, *states, numbers)
         _require_jacobian(equation, t, states, numbers)
-        equation, schedule = with_schedule(equation, t, states, numbers)
+        equation, switches = with_switches(equation, t, states, numbers)
+        events = capture(self.events, t, u, numbers) if source.events else None
         functions = Functions(
             equation=equation,
-            schedule=schedule,
+            switches=switches,
             invariants=capture(self.invariants, u, numbers) if source.invariants else None,
-            events=capture(self.events, t, u, numbers) if source.events else None,
+            events=events,
+            event_pulses=events and pulses_of(events, t, u, numbers),
             event_resets=tuple(captured(x.reset) if x.reset else None for x in source.events),
             jump_resets=tuple(map(captured, source.jump_resets)),
         )

@@ -57,11 +57,6 @@ class Problem:
             require_function(self.invariants, "invariants")
         self.jumps = _several(self.jumps, Jump, "jumps")
         self.events = _several(self.events, Event, "events")
-        if not self._explicit and any(event.terminal and event.reset for event in self.events):
-            raise ValueError(
-                "a terminal event of an ImplicitODE cannot have a reset, since nothing would make "
-                "the new state consistent: apply it to u_end, and start a new problem there"
-            )
 
     def _check_numbers(self) -> None:
         if not hasattr(self.t_span, "__len__") or len(self.t_span) != 2:

@@ -6,17 +6,20 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Bool, Float
+from jax import Array, lax
+from jaxtyping import Bool, Float, Int
 
 from jaxforms._base.precision import real_dtype
 from jaxforms._base.trees import Leaves, differentiable_if, leaves_at, with_leaves
 from jaxforms._base.types import Matrix, Scalar, Tree, Vector
 from jaxforms._inputs.packing import Packing
-from jaxforms._problem.schedule import Schedule
+from jaxforms._problem import sliding
+from jaxforms._problem.sliding import FAR, NEAR, Sides
+from jaxforms._problem.switches import Switches
 from jaxforms._program.capture import Captured
 from jaxforms._program.pointwise import at_points
-from jaxforms._program.timeline.reader import Modes
+from jaxforms._program.switches.reader import Modes
+from jaxforms._program.switches.sites import Reading
 
 PerEvent = Float[Array, "events"]
 EventFlags = Bool[Array, "events"]
@@ -40,9 +43,10 @@ class Functions(NamedTuple):
     """The user's functions on flat states. Each also takes the list of numeric args."""
 
     equation: Captured  # f(t, u) if explicit, else G(t, u, du); with switches, the modes come last
-    schedule: Schedule
+    switches: Switches
     invariants: Captured | None
     events: Captured | None  # the values of all event functions
+    event_pulses: Captured | None  # the arguments of exp, tanh and their kin within them
     event_resets: tuple[Captured | None, ...]
     jump_resets: tuple[Captured, ...]
 
@@ -66,7 +70,8 @@ class System:
     jump_times: tuple[Float[Array, "times"], ...]
     functions: Functions
     signature: Signature = field(metadata={"static": True})
-    modes: Modes | None = None  # in which its switches are held; None to hold none
+    modes: Modes | None = None  # in which its timed switches are held; None to hold none
+    sides: Sides | None = None  # likewise for its surfaces
     directions: tuple[Leaves, ...] = ()
     # Whether the derivatives also move the state from which the march starts or restarts.
     starts_vary: bool = field(default=False, metadata={"static": True})
@@ -82,6 +87,10 @@ class System:
         return 2 ** len(self.directions)
 
     @property
+    def without_directions(self) -> "System":
+        return replace(self, directions=())
+
+    @property
     def explicit(self) -> bool:
         return self.signature.explicit
 
@@ -90,26 +99,26 @@ class System:
         return not self.functions.equation.reads(0)
 
     @property
-    def schedule(self) -> Schedule:
-        return self.functions.schedule
-
-    @property
-    def has_switches(self) -> bool:
-        return self.schedule.modes > 0
+    def switches(self) -> Switches:
+        return self.functions.switches
 
     @property
     def held_modes(self) -> Modes:
-        return (
-            jnp.full(self.schedule.modes, jnp.nan, real_dtype())
-            if self.modes is None
-            else self.modes
-        )
+        return _unheld(self.switches.timed_count) if self.modes is None else self.modes
 
     @property
     def restarts(self) -> bool:
         """Whether the solution can lose its smoothness after the start."""
-        resets = any(reset is not None for reset in self.functions.event_resets)
-        return resets or self.has_switches or self.breakpoints is not None or bool(self.jump_times)
+        has_stops = self.breakpoints is not None or bool(self.jump_times)
+        return has_stops or self.switches.has_modes or bool(self.resetting_events.any())
+
+    @property
+    def resetting_events(self) -> Bool[np.ndarray, "events"]:
+        return np.array([reset is not None for reset in self.functions.event_resets], bool)
+
+    @property
+    def event_directions(self) -> Int[np.ndarray, "events"]:
+        return np.array([kind.direction for kind in self.signature.events], int)
 
     @property
     def terminal_events(self) -> Bool[np.ndarray, "events"]:
@@ -118,8 +127,7 @@ class System:
     @property
     def cutting_events(self) -> Bool[np.ndarray, "events"]:
         """Which events end a subdomain, since they stop the solve or reset the state."""
-        resets = [reset is not None for reset in self.functions.event_resets]
-        return self.terminal_events | np.array(resets, bool)
+        return self.terminal_events | self.resetting_events
 
     @property
     def parameters(self) -> Tree:
@@ -149,10 +157,72 @@ class System:
         return self._equation(t, u)
 
     def _equation(self, t: Array, *states: Array) -> Array:
-        shared = (self.args, self.held_modes) if self.has_switches else (self.args,)
+        near = self._side(NEAR, t, *states)
+        if self.sides is None:
+            return near
+
+        def slid() -> Array:
+            mean = self._mean if near.ndim == 1 else jax.vmap(self._mean, -1, -1)
+            return mean(near, self._side(FAR, t, *states), t, *states).value
+
+        return lax.cond(self.sides.is_sliding, slid, lambda: near)
+
+    def _side(self, side: int, t: Array, *states: Array) -> Array:
         if states[0].ndim == 1:
-            return self.functions.equation(t, *states, *shared)
-        return at_points(self.functions.equation, (t, *states), *shared)
+            return self.functions.equation(t, *states, *self._shared(side))
+        return at_points(self.functions.equation, (t, *states), *self._shared(side))
+
+    def _shared(self, side: int) -> tuple[Tree, ...]:
+        """The arguments of the equation that follow the states."""
+        if not self.switches.has_modes:
+            return (self.args,)
+        modes = _unheld(self.switches.surface_count)
+        if self.sides is not None:
+            modes = jnp.where(self.sides.is_loose, modes, self.sides.modes[side])
+        return self.args, self.held_modes, modes
+
+    def _mean(self, near: Vector, far: Vector, t: Scalar, u: Vector, *du: Vector) -> sliding.Mean:
+        assert self.sides is not None
+        modes, entry = self.sides.modes[NEAR], self.sides.entry
+
+        def rate(slope: Vector) -> Scalar:
+            x = lambda t, u: self._reading(modes, t, u, *du).x[entry]
+            return jax.jvp(x, (t, u), (jnp.ones_like(t), slope))[1]
+
+        if self.explicit:
+            return sliding.mean_slope(near, far, rate)
+        return sliding.mean_residual(near, far, rate(*du))
+
+    def _reading(self, modes: Modes, t: Scalar, *states: Vector) -> Reading:
+        assert self.switches.surfaces is not None
+        return self.switches.surfaces(t, *states, self.args, self.held_modes, modes)
+
+    def _states(self, u: Vector, du: Vector) -> tuple[Vector, ...]:
+        """Those that the equation takes, without sensitivities."""
+        return (u[: self.size],) if self.explicit else (u[: self.size], du[: self.size])
+
+    def surfaces(self, t: Scalar, u: Vector, du: Vector) -> Reading:
+        """What the surfaces show on both sides, which are the first axis."""
+        assert self.sides is not None
+        return jax.vmap(lambda modes: self._reading(modes, t, *self._states(u, du)))(
+            self.sides.modes
+        )
+
+    def share(self, t: Scalar, u: Vector, du: Vector) -> Scalar:
+        """Of the far side in the motion along a surface; a half where there is none."""
+        assert self.sides is not None
+        at = t, *self._states(u, du)
+        share = lambda: self._mean(self._side(NEAR, *at), self._side(FAR, *at), *at).share
+        return lax.cond(self.sides.is_sliding, share, lambda: jnp.full((), 0.5, u.dtype))
+
+    def state_pulses(self, t: Scalar, u: Vector, du: Vector) -> Float[Array, "pulses"]:
+        assert self.switches.state_pulses is not None
+        modes = (
+            _unheld(self.switches.surface_count) if self.sides is None else self.sides.modes[NEAR]
+        )
+        return self.switches.state_pulses(
+            t, *self._states(u, du), self.args, self.held_modes, modes
+        )
 
     def _with_sensitivity(self, t: Array, u: Array, du: Array) -> Array:
         """G for the first half of the state, and its derivative along the last direction."""
@@ -169,7 +239,7 @@ class System:
 
     def jacobians(self, t: Scalar, u: Vector, du: Vector) -> tuple[Matrix, Matrix]:
         """M = dG/du' and J = dG/du, of the system without sensitivities."""
-        G, u, du = replace(self, directions=()).G, u[: self.size], du[: self.size]
+        G, u, du = self.without_directions.G, u[: self.size], du[: self.size]
         M = jnp.eye(self.size) if self.explicit else jax.jacfwd(G, 2)(t, u, du)
         return M, jax.jacfwd(G, 1)(t, u, du)
 
@@ -194,3 +264,7 @@ class System:
                 function, *given = differentiable_if(acts, (reset, t, state, self.args))
                 state = jnp.where(acts, function(*given), state)
         return jnp.concatenate([state, u[self.size :]])
+
+
+def _unheld(count: int) -> Modes:
+    return np.full(count, np.nan, real_dtype())

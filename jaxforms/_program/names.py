@@ -61,18 +61,24 @@ COND, COND_BRANCHES = "cond", "branches"
 SCAN, SCAN_BODY, SCAN_LENGTH, SCAN_BACKWARDS = "scan", "jaxpr", "length", "reverse"
 BODY_OF_CALL = {CUSTOM_JVP: CUSTOM_BODY, CUSTOM_VJP: CUSTOM_BODY, "remat2": "jaxpr"}
 
-# Operations by what they make of an operand that moves with time.
+# Operations by what they make of an operand that moves.
 CAST, CAST_DTYPE = "convert_element_type", "new_dtype"
+BITS = "bitcast_convert_type"
 CLAMP = "clamp"
 LOOKUP = "SearchSorted"  # the class of that operation of HI_PRIMITIVE
-QUOTIENT = "div"
+QUOTIENT, REMAINDER = "div", "rem"
 STOP_GRADIENT = "stop_gradient"
 EQUALITIES = frozenset({"eq", "ne"})
-KINKS = frozenset({"abs", "max", "min", "rem"})  # whose result moves too
+COMPARISONS = frozenset({"lt", "le", "gt", "ge", "sign"})
+EXTREMES, REDUCED_AXES = frozenset({"reduce_max", "reduce_min"}), "axes"
+PLACES_OF_EXTREMES = frozenset({"argmax", "argmin"})
+LARGEST = frozenset({"reduce_max", "argmax"})
+KINKS = EXTREMES | {"abs", "max", "min", CLAMP}
 PRODUCTS = frozenset({"mul", PRODUCT})
 INDEXING = frozenset({"gather", "dynamic_slice"})
 EXPONENTIALS = frozenset({"exp", "exp2", "expm1"})
-PULSES = EXPONENTIALS | {"tanh", "logistic", "erf", "erfc", "cosh"}
+ACTIVATIONS = frozenset({"tanh", "logistic", "erf", "erfc"})
+PULSES = EXPONENTIALS | ACTIVATIONS | {"cosh"}
 LINEAR = (
     (SUMS - PRODUCTS)
     | JOINS
@@ -80,4 +86,10 @@ LINEAR = (
     | {BROADCAST, RESHAPE, CAST, STOP_GRADIENT, "neg", "select_n", "copy", "pad", "rev", "slice"}
     | {"squeeze", "transpose", "split", "unstack", "dynamic_update_slice", "scatter", "scatter-add"}
 )
-MONOTONE = (PULSES - {"cosh"}) | {"log", "log1p", "sqrt", "rsqrt", "sinh", "atan", "asin", "acos"}
+MONOTONE = EXPONENTIALS | {
+    *("tanh", "logistic", "log", "log1p", "sqrt", "rsqrt", "sinh", "atan", "asin", "acos")
+}
+PIECEWISE_POLYNOMIAL = (LINEAR | PRODUCTS | KINKS | COMPARISONS | EQUALITIES) | {
+    *(JIT, CUSTOM_JVP, CUSTOM_VJP, COND, "and", "or", "not", "floor", "ceil", "round"),
+    *("integer_pow", "square"),
+}

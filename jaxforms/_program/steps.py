@@ -62,6 +62,9 @@ class Step(NamedTuple):
         """Whether it is one of these, or holds one at any depth."""
         return any(name in primitives for name, _ in self._operations())
 
+    def holds_only(self, primitives: Set[str]) -> bool:
+        return all(name in primitives for name, _ in self._operations())
+
     def _operations(self) -> Iterator[tuple[str, int]]:
         return primitives_in(self.primitive, self.params, len(self.outputs))
 

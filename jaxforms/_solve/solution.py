@@ -109,11 +109,12 @@ class Solution(Result):
     @cached_if_known
     @own_settings()
     def _rows(self) -> Row:
-        """The subdomains, without the empty ones between stops that coincide."""
+        """The subdomains, without those that end where they begin."""
         rows = self._kept_rows
-        used = np.arange(rows.shape[-2]) < self._outcome.rows[..., None]
-        lengths = self._description.row.unpack(rows).length
-        return self._description.row.unpack(self._chosen(rows, used & (lengths > 0)))
+        xp, count = namespace(rows), self._outcome.rows[..., None]
+        index, starts = np.arange(rows.shape[-2]), self._description.row.unpack(rows).start
+        ends = xp.where(index + 1 < count, xp.roll(starts, -1, -1), self._outcome.end[..., None])
+        return self._description.row.unpack(self._chosen(rows, (index < count) & (ends > starts)))
 
     def _chosen(self, entries: Array, chosen: Bool[Array, "*batch entries"]) -> Array:
         """The `chosen` entries, in front of NaN if their number is not known."""

@@ -63,6 +63,7 @@ class Piece(NamedTuple):
     u_end: Vector
     du_end: Vector
     size: Vector  # the largest |u| on the subdomain
+    error: Vector  # as estimated, in the units of each component; 0 if it is not
 
 
 class Verdict(NamedTuple):

@@ -119,8 +119,8 @@ def test_a_bell_anywhere():
 
 
 def test_a_smooth_equation_has_no_schedule():
-    f = lambda t, u, k: jnp.sin(t) * jnp.exp(-k * t) - jnp.maximum(u + t, k) + jnp.abs(k)
-    assert jax.tree.leaves(jf.ODE(f, (0, 1), 1, 2)._system.schedule) == []
+    f = lambda t, u, k: jnp.sin(t) * jnp.exp(-k * t) - (u == t) + jnp.abs(k)
+    assert jax.tree.leaves(jf.ODE(f, (0, 1), 1, 2)._system.switches) == []
 
 
 def dosed(p, kind=jf.ODE, **options):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from jax import lax
 
 from jaxforms._program.capture import capture
-from jaxforms._program.timeline.intervals import bounds, with_slope
+from jaxforms._program.switches.intervals import bounds, with_slope
 
 A = np.array([[1.0, -2.0], [-0.5, 3.0]])
 EVERYWHERE = jnp.sin, jnp.cos, jnp.tan, jnp.exp, jnp.exp2, jnp.expm1, jnp.tanh, jnp.sinh, jnp.cosh

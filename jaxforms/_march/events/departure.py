@@ -12,7 +12,6 @@ import jax.numpy as jnp
 
 from jaxforms._base.types import Flag, Integer
 from jaxforms._march.events.sampling import Samples
-from jaxforms._march.events.watch import Watch
 from jaxforms._problem.system import EventFlags, PerEvent
 
 
@@ -34,10 +33,10 @@ class Observation(NamedTuple):
     is_at_rest: EventFlags  # the reset left g with no slope at all
 
 
-def first_departure(watch: Watch, fresh: Flag) -> Departure:
+def first_departure(far_side: PerEvent, fresh: Flag) -> Departure:
     """Without a restart, what was forbidden at the end of the last subdomain still is."""
     return Departure(
-        has_returned=jnp.zeros_like(watch.on_surface), forbidden=jnp.where(fresh, 0, watch.far_side)
+        has_returned=jnp.zeros(len(far_side), bool), forbidden=jnp.where(fresh, 0, far_side)
     )
 
 

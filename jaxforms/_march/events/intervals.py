@@ -22,6 +22,8 @@ _HIGHEST_POWER = 21
 _COARSE_BEND = 4
 # Two roots closer than a few times the square root of epsilon cannot be told from none.
 _CLOSEST_ROOTS = 5
+# Across a pole both slopes oppose the chord's, and one is at least as steep as that.
+_POLE_RATIO = -0.5
 
 
 class Intervals(NamedTuple):
@@ -61,22 +63,25 @@ def examine(samples: Samples, directions: Int[np.ndarray, "events"]) -> Interval
     # Reaching zero is a crossing, and leaving it is none, so each root is counted once.
     changes_sign = (left != 0) & (jnp.sign(left) * jnp.sign(right) <= 0)
 
-    is_monotone = _is_monotone(left_rise / rise, right_rise / rise, leaves_zero=left == 0)
+    ratios = left_rise / rise, right_rise / rise
+    is_monotone = _is_monotone(*ratios, leaves_zero=left == 0)
     stays_clear = ~changes_sign & (jnp.minimum(jnp.abs(left), jnp.abs(right)) > bend)
     # Where the window is far too coarse for g, an interval can pass those two tests by chance.
     is_coarse = bend.max(0) > _COARSE_BEND * jnp.abs(samples.g).max(0)
     rests_at_zero = (left == 0) & (right == 0)
     hides_nothing = ((is_monotone | stays_clear) & ~is_coarse) | rests_at_zero
+    hides_nothing &= jnp.logical_not(samples.may_hide)
     # Where g becomes NaN, a root may come just before its domain ends.
     leaves_domain = ~jnp.isnan(left) & jnp.isnan(right)
     can_be_refined = samples.widths > _CLOSEST_ROOTS * epsilon() ** 0.5
+    is_pole = (jnp.maximum(*ratios) < 0) & (jnp.minimum(*ratios) < _POLE_RATIO) & ~can_be_refined
     return Intervals(
         start=samples.s[:-1, None],
         width=samples.widths,
         left=left,
         right=right,
         bend=bend,
-        crosses=changes_sign & ((directions == 0) | (directions == -jnp.sign(left))),
+        crosses=changes_sign & ~is_pole & ((directions == 0) | (directions == -jnp.sign(left))),
         is_doubtful=((~hides_nothing & jnp.isfinite(rise)) | leaves_domain) & can_be_refined,
     )
 

@@ -6,9 +6,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxforms._base.types import Integer
+from jaxforms._base.types import Flag, Integer
 from jaxforms._inputs.packing import Packing
-from jaxforms._march.events.sampling import Sampler
+from jaxforms._march.events.sampling import Curve
+from jaxforms._problem.subdomain import Subdomain
 from jaxforms._problem.system import EventFlags, PerEvent
 from jaxforms._record.record import Crossing
 
@@ -18,19 +19,34 @@ class Log(NamedTuple):
     count: Integer
 
 
+class Logger(NamedTuple):
+    """Where the crossings of one subdomain go."""
+
+    log: Log
+    packing: Packing  # of a `Crossing`
+    row: Integer  # of the subdomain
+    is_open: Flag  # it has been accepted so far
+
+
 def write(
-    sampler: Sampler, packing: Packing, row: Integer, log: Log, roots: PerEvent, fired: EventFlags
+    packing: Packing,
+    row: Integer,
+    sub: Subdomain,
+    curve: Curve,
+    log: Log,
+    roots: PerEvent,
+    fired: EventFlags,
 ) -> Log:
     """Add the `roots` that `fired`.
 
     Every event is written to the next free slot, but the count only moves past one that fired.
     """
-    sub, s = sampler.task.sub, jnp.where(fired, roots, 0)
-    u, _ = sampler.curve(s)
+    s, states = jnp.where(fired, roots, 0), len(packing.zeros().u)
+    u, _ = curve(s)
     entries, count = log
     for k in range(len(roots)):
         crossing = Crossing(
-            elapsed=sub.start + s[k] * sub.length, event=k, row=row, u=u[k, : sampler.system.size]
+            elapsed=sub.start + s[k] * sub.length, event=k, row=row, u=u[k, :states]
         )
         entries = lax.dynamic_update_index_in_dim(entries, packing.pack(crossing), count, 0)
         count += fired[k]

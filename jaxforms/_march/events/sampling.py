@@ -1,27 +1,23 @@
-"""The event functions along one subdomain, as functions g(s) of the fraction s of it."""
+"""Functions g(s) along one subdomain, of the fraction s of it, read so that noise fires nothing."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Float
+from jax import Array, lax
+from jaxtyping import Bool, Float, Int
 
 from jaxforms._base.generic import generic_numbers
-from jaxforms._base.precision import epsilon, real_dtype
-from jaxforms._base.types import Scalar, Vector
-from jaxforms._march.events.watch import Watch
-from jaxforms._problem.system import EventFlags, PerEvent, System
-from jaxforms._trainers.base import Task
+from jaxforms._base.precision import epsilon, real_dtype, tiny
+from jaxforms._base.types import Scalar
+from jaxforms._march.bumps import may_hide_pulse
+from jaxforms._problem.system import EventFlags, PerEvent
 
 INTERVALS = 16  # in a window
 _SPACING_SEED = 5
-_ZERO_ULPS = 2  # of each term of g; a value within those counts as zero
-# Within so many times that, g may have been just about to cross. The search places a root only to
-# 50 epsilon, so it takes more than that.
-_ARRIVAL_BANDS = 100
+_QUIET_BANDS, _QUIET_ERRORS = 4, 2  # a value within so many of both may have either sign
+_ERROR_SLOPE = 200  # an error that is a polynomial of degree p can have 2 p^2 times its own slope
 
 Fractions = Float[Array, "samples"]
 AtSamples = Float[Array, "samples events"]
@@ -29,78 +25,80 @@ AtSamples = Float[Array, "samples events"]
 Curve = Callable[[Fractions], tuple[Array, Array]]
 
 
+class Raw(NamedTuple):
+    """The functions at some fractions as they are computed, with their slopes in s."""
+
+    g: AtSamples
+    slope: AtSamples
+    pulses: tuple[Array, Array] | None = None  # likewise the arguments of exp and its kin
+
+
 class Samples(NamedTuple):
-    """The event functions at the ends of the intervals of one window."""
+    """The functions at the ends of the intervals of one window."""
 
     s: Fractions
     g: AtSamples
     slope: AtSamples  # dg/ds, or 0 where that is not finite
     widths: Float[Array, "intervals 1"]  # free of the rounding in `s`
+    may_hide: Bool[Array, "intervals 1"] | bool  # a smooth pulse
+
+
+class Noise(NamedTuple):
+    """How far from the truth each function may be."""
+
+    rounding: PerEvent  # a value within this is zero, or it would cross again and again
+    error: PerEvent  # from that of the solution
+
+    @property
+    def band(self) -> PerEvent:
+        return _QUIET_BANDS * self.rounding + _QUIET_ERRORS * self.error + tiny()
+
+    def is_flat(self, slope: Array) -> Array:
+        steepest = self.rounding / epsilon() ** 0.5 + _ERROR_SLOPE * self.error + tiny()
+        return jnp.abs(slope) <= steepest
+
+    def snapped(self, g: Array) -> Array:
+        return jnp.where(jnp.abs(g) <= self.rounding, 0, g)
 
 
 class Sampler(NamedTuple):
-    """Reads g so that rounding fires nothing.
+    """The functions whose zeros are searched: those of the events, or the guards of surfaces."""
 
-    A value within `zero_band` of zero is zero, or it would cross again and again. And after a
-    reset that left g at its root, what the search left of it is taken off as an `offset`.
-    """
-
-    system: System
-    task: Task
-    curve: Curve
-    zero_band: PerEvent
-    offset: PerEvent
-    first_value: PerEvent  # g at s = 0
+    read: Callable[[Fractions], Raw]
+    noise: Noise
+    first_value: PerEvent  # g at s = 0; NaN to have it read
+    directions: Int[np.ndarray, "events"]  # in which a crossing counts
+    cutting: Bool[np.ndarray, "events"]  # whether it ends the subdomain
+    at_reset: EventFlags  # it fired at s = 0, and is still at zero
 
     def window(self, start: Scalar, width: Scalar, value: PerEvent) -> Samples:
         """The samples from `start`, where g is known to have this `value`."""
-        sub, ends = self.task.sub, _interval_ends()
-        s = start + width * ends
-        u, du = self.curve(s)
-        if self.system.explicit:
-            # The form's slope has an error, which would give a start at rest a false direction.
-            du = jnp.where((self.task.fresh & (s == 0))[:, None], self.task.du0, du)
+        ends = _interval_ends()
+        s, widths = start + width * ends, width * np.diff(ends)[:, None]
+        raw = self.read(s)
+        slope = jnp.where(jnp.isfinite(raw.slope), raw.slope, 0)
+        first = jnp.where(jnp.isnan(value), raw.g[0], value)
+        g = jnp.concatenate([first[None], self.noise.snapped(raw.g[1:])])
 
-        def with_slope(t: Scalar, u: Vector, du: Vector) -> tuple[PerEvent, PerEvent]:
-            return jax.jvp(self.system.events, (t, u), (sub.h, sub.h * du))
-
-        g, slope = jax.vmap(with_slope)(sub.t0 + s * sub.h, u, du)
+        # Where g creeps along within its noise, it keeps the sign that it last had for certain.
+        is_quiet = (jnp.abs(raw.g) <= self.noise.band) & self.noise.is_flat(slope)
+        is_faint = is_quiet & jnp.concatenate([(first != 0)[None], is_quiet[:-1]])
+        g = jnp.where(is_faint, _last_sign(g, is_faint) * self.noise.band, g)
         return Samples(
             s=s,
-            g=jnp.concatenate([value[None], _snapped(g[1:] - self.offset, self.zero_band)]),
-            slope=jnp.where(jnp.isfinite(slope), slope, 0),
-            widths=width * np.diff(ends)[:, None],
+            g=g,
+            slope=jnp.where(is_faint, 0, slope),
+            widths=widths,
+            may_hide=raw.pulses is not None and may_hide_pulse(*raw.pulses, widths)[:, None],
         )
 
 
-def make_sampler(system: System, task: Task, curve: Curve, watch: Watch) -> Sampler:
-    t, u = task.sub.t0, task.sub.u0
-    g_t, g_u = jax.tree.map(jnp.nan_to_num, jax.jacrev(system.events, (0, 1))(t, u))
-    zero_band = _ZERO_ULPS * epsilon() * (jnp.abs(g_t * t) + jnp.abs(g_u * u).sum(1))
-    at_start = system.events(t, u)
-    offset = jnp.where(starts_on_surface(task, watch), at_start, 0)
-    value = _snapped(at_start - offset, zero_band)
-    # After a restart g is read anew, since a jump may have changed it. But a break within
-    # rounding of a root must not make g forget the side from which it is arriving.
-    was_near = jnp.abs(watch.value) <= _ARRIVAL_BANDS * zero_band
-    is_arriving = (value == 0) & was_near & ~watch.on_surface
-    return Sampler(
-        system=system,
-        task=task,
-        curve=curve,
-        zero_band=zero_band,
-        offset=offset,
-        first_value=jnp.where(task.fresh & ~is_arriving, value, watch.value),
-    )
-
-
-def starts_on_surface(task: Task, watch: Watch) -> EventFlags:
-    """The events that fired at the start of this subdomain, and are still at zero."""
-    return task.fresh & watch.on_surface
-
-
-def _snapped(g: Array, zero_band: PerEvent) -> Array:
-    return jnp.where(jnp.abs(g) <= zero_band, 0, g)
+def _last_sign(g: AtSamples, is_faint: Bool[Array, "samples events"]) -> AtSamples:
+    """The sign of the last sample so far that is the first, or is not faint."""
+    # One number holds both the place and the sign, so that a running maximum carries the sign on.
+    place = np.arange(len(g), dtype=real_dtype())[:, None]
+    coded = jnp.where(is_faint & (place > 0), 0, 4 * place + jnp.sign(jnp.nan_to_num(g)) + 1)
+    return lax.associative_scan(jnp.maximum, coded) % 4 - 1
 
 
 def _interval_ends() -> Float[np.ndarray, "samples"]:

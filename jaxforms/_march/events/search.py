@@ -30,10 +30,9 @@ from jaxforms._march.events import departure
 from jaxforms._march.events.departure import Departure
 from jaxforms._march.events.intervals import Intervals, examine
 from jaxforms._march.events.log import Log
-from jaxforms._march.events.sampling import INTERVALS, Sampler, Samples, starts_on_surface
-from jaxforms._march.events.watch import Watch
+from jaxforms._march.events.sampling import INTERVALS, Sampler, Samples
 from jaxforms._march.tape import NO_EVENT
-from jaxforms._problem.system import EventFlags, PerEvent, System
+from jaxforms._problem.system import EventFlags, PerEvent
 
 _FINEST_EPSILONS = 50  # to this share of the subdomain a root is found
 _SIMULTANEOUS = 100  # roots within so many times that of the cut fire with it
@@ -84,19 +83,28 @@ class _Choice(NamedTuple):
     is_settled: Flag
 
 
-def search(
-    sampler: Sampler, watch: Watch, write: WriteLog, log: Log, most_crossings: Integer
-) -> Search:
+class Quest(NamedTuple):
+    """What is searched, and how far."""
+
+    sampler: Sampler
+    far_side: PerEvent  # as in `Watch`
+    fresh: Flag  # the subdomain follows a restart
+    until: Scalar  # a fraction of the subdomain
+    write: WriteLog = lambda log, roots, fired: log
+
+
+def search(quest: Quest, log: Log, most_crossings: Integer) -> Search:
     """Log the crossings up to the first cut. The search also ends after `most_crossings`."""
 
     def proceed(now: Search) -> Flag:
         has_room = (now.log.count - log.count < most_crossings) & (now.windows < SEARCH_WINDOWS)
-        return has_room & (now.window.start < 1) & ~now.cut.occurred & (now.status == RUNNING)
+        is_over = (now.reached >= quest.until) | now.cut.occurred | (now.status != RUNNING)
+        return has_room & ~is_over
 
-    zero, value = jnp.zeros_like(sampler.task.sub.length), sampler.first_value
+    zero, value = jnp.zeros_like(quest.until), quest.sampler.first_value
     first = Search(
         window=Window(start=zero, width=zero + 1, value=value, root_error=zero + jnp.inf),
-        departure=departure.first_departure(watch, sampler.task.fresh),
+        departure=departure.first_departure(quest.far_side, quest.fresh),
         cut=Cut(
             cause=jnp.int32(NO_EVENT),
             fired=jnp.zeros(len(value), bool),
@@ -106,31 +114,32 @@ def search(
         windows=jnp.int32(0),
         status=jnp.int32(RUNNING),
     )
-    return lax.while_loop(proceed, partial(_look, sampler, watch, write), first)
+    return lax.while_loop(proceed, partial(_look, quest), first)
 
 
-def _look(sampler: Sampler, watch: Watch, write: WriteLog, old: Search) -> Search:
+def _look(quest: Quest, old: Search) -> Search:
     """Sample one window, choose an interval, log its roots if they are settled, and move on."""
-    window = old.window._replace(width=jnp.minimum(old.window.width, 1 - old.window.start))
+    sampler, rest = quest.sampler, quest.until - old.window.start
+    window = old.window._replace(width=jnp.minimum(old.window.width, rest))
     samples = sampler.window(window.start, window.width, window.value)
-    at_reset = starts_on_surface(sampler.task, watch) & (window.start == 0)
-    is_finest = samples.widths[0] < _finest()
-    seen = departure.observe(old.departure, samples, at_reset, watch.far_side, is_finest)
-    choice = _choose(sampler.system, samples, seen.returns, window.root_error)
+    at_reset, is_finest = sampler.at_reset & (window.start == 0), samples.widths[0] < _finest()
+    seen = departure.observe(old.departure, samples, at_reset, quest.far_side, is_finest)
+    choice = _choose(sampler, samples, seen.returns, window.root_error)
 
     roots = jnp.where(choice.is_settled, choice.interval.root, jnp.inf)
-    cut, cut_at, logged = _first_cut(sampler.system, roots, choice.interval.slope)
-    log = lax.cond(choice.is_settled, lambda log: write(log, roots, logged), lambda x: x, old.log)
+    cut, cut_at, logged = _first_cut(sampler, roots, choice.interval.slope)
+    log = lax.cond(choice.is_settled, lambda x: quest.write(x, roots, logged), lambda x: x, old.log)
 
     # If there is a NaN and no interval to zoom into, the NaN is as near as can be told.
     is_nan = ~choice.exists & jnp.isnan(samples.g).any()
-    window = _next_window(window, samples, choice, is_nan)
+    window = _next_window(window, samples, choice, is_nan, quest.until)
+    at_cut = window._replace(start=cut_at, value=jnp.where(logged, 0, choice.interval.left))
     # Past the chosen interval the samples may have skipped something.
     trusted = jnp.where(choice.exists, choice.index, INTERVALS)
     is_chattering = departure.is_chattering(seen, samples, trusted)
     status = jnp.where(is_nan, Status.NON_FINITE, RUNNING)
     return Search(
-        window=window._replace(start=jnp.where(cut.occurred, cut_at, window.start)),
+        window=select(cut.occurred, at_cut, window),
         departure=departure.next_departure(old.departure, seen, window.value),
         cut=cut,
         log=log,
@@ -140,9 +149,9 @@ def _look(sampler: Sampler, watch: Watch, write: WriteLog, old: Search) -> Searc
 
 
 def _choose(
-    system: System, samples: Samples, returns: EventFlags, earlier_error: Scalar
+    sampler: Sampler, samples: Samples, returns: EventFlags, earlier_error: Scalar
 ) -> _Choice:
-    intervals = examine(samples, np.array([kind.direction for kind in system.signature.events]))
+    intervals = examine(samples, sampler.directions)
     hides_bounce = returns & (np.arange(INTERVALS) == 0)[:, None]
     intervals = intervals._replace(is_doubtful=intervals.is_doubtful | hides_bounce)
     is_candidate = (intervals.crosses | intervals.is_doubtful).any(1)
@@ -157,9 +166,11 @@ def _choose(
     return _Choice(exists=exists, index=index, interval=interval, is_settled=is_settled)
 
 
-def _first_cut(system: System, roots: PerEvent, slope: PerEvent) -> tuple[Cut, Scalar, EventFlags]:
+def _first_cut(
+    sampler: Sampler, roots: PerEvent, slope: PerEvent
+) -> tuple[Cut, Scalar, EventFlags]:
     """The earliest root that cuts the subdomain, its place, and the roots that are not after it."""
-    cutting = jnp.where(system.cutting_events, roots, jnp.inf)
+    cutting = jnp.where(sampler.cutting, roots, jnp.inf)
     place = cutting.min()
     occurred = jnp.isfinite(place)
     logged = jnp.isfinite(roots) & (roots <= place + _SIMULTANEOUS * _finest())
@@ -167,19 +178,18 @@ def _first_cut(system: System, roots: PerEvent, slope: PerEvent) -> tuple[Cut, S
     return Cut(cause=cause, fired=logged & occurred, slope=slope), place, logged
 
 
-def _next_window(old: Window, samples: Samples, choice: _Choice, is_nan: Flag) -> Window:
+def _next_window(
+    old: Window, samples: Samples, choice: _Choice, is_nan: Flag, until: Scalar
+) -> Window:
     """Zoom into the chosen interval, go on after it if it is settled, or pass the whole window."""
-
-    def from_sample(first: Integer, width: Scalar | float, error: Scalar | float) -> Window:
-        is_end = (first == INTERVALS) & (old.width == 1 - old.start)  # which rounding must not miss
-        start = jnp.where(is_end, 1, samples.s[first])
-        return Window(start=start, width=width, value=samples.g[first], root_error=error)
-
     error = choice.interval.root_error.max()
     zoom = choice.index, choice.interval.width[0], jnp.where(error > 0, error, jnp.inf)
     settle = choice.index + 1, 1.0, jnp.inf
     pass_on = jnp.where(is_nan, 0, INTERVALS), INTERVALS * old.width, jnp.inf
-    return from_sample(*select(choice.exists, select(choice.is_settled, settle, zoom), pass_on))
+    first, width, error = select(choice.exists, select(choice.is_settled, settle, zoom), pass_on)
+    is_end = (first == INTERVALS) & (old.width == until - old.start)  # which rounding must not miss
+    start = jnp.where(is_end, until, samples.s[first])
+    return Window(start=start, width=width, value=samples.g[first], root_error=error)
 
 
 def _finest() -> float:

@@ -135,6 +135,7 @@ class NewtonMethod:
             u_end=it.at.U[:, -1],
             du_end=K[:, -1],
             size=size,
+            error=solved.error,
         )
         verdict = Verdict(
             done=jnp.bool(True),

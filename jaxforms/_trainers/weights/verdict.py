@@ -43,13 +43,14 @@ def judge(
     t = sub.times(s)
     r = jax.vmap(system.G)(t, u, du)
     sizes = magnitude(u.T, system.signature.state.partner)
-    error = jnp.zeros(())
+    errors, error = jnp.zeros_like(sub.u0), jnp.zeros(())
     if objective.checked:
-        error = jnp.max(_error(system, task, t, u, du, r) / _scale(task, sizes))
+        errors = _error(system, task, t, u, du, r)
+        error = jnp.max(errors / _scale(task, sizes))
     cost = objective.cost(system, task, weights, objective.all_points)
     finite = jnp.isfinite(cost + r.sum())
     return Trial(
-        Piece(data=data, u_end=u[-1], du_end=du[-1], size=sizes.max(1)),
+        Piece(data=data, u_end=u[-1], du_end=du[-1], size=sizes.max(1), error=errors),
         Verdict(
             done=done,
             finite=finite,

@@ -27,12 +27,8 @@ class Range:
 
 
 def with_slope(function: Captured, t: Scalar, *given: Tree) -> tuple[Tree, Tree]:
-    """`function(t, *given)`, and how fast it really changes, whatever `stop_gradient` hides."""
-    return jax.jvp(lambda t: function(t, *given, bind=_bind_openly), (t,), (jnp.ones_like(t),))
-
-
-def _bind_openly(step: Step, operands: list[Array]) -> Any:
-    return operands[0] if step.name == names.STOP_GRADIENT else bind_plainly(step, operands)
+    """`function(t, *given)`, and how fast it changes."""
+    return jax.jvp(lambda t: function(t, *given), (t,), (jnp.ones_like(t),))
 
 
 def bounds(function: Callable[[Scalar], Tree], first: Scalar, last: Scalar) -> Tree:
@@ -76,6 +72,11 @@ def _holds_zero(x: Range | Array) -> Array:
 
 def _unbounded_if(has_pole: Array, x: Range) -> Range:
     return Range(jnp.where(has_pole, -jnp.inf, x.low), jnp.where(has_pole, jnp.inf, x.high))
+
+
+def _equality(join: Callable[..., Array], step: Step, *operands: Range | Array) -> Array:
+    """Two smooth functions are equal throughout, or only for an instant that does not count."""
+    return join(*(bind_plainly(step, [_ends(x)[end] for x in operands]) for end in (0, -1)))
 
 
 def _quotient(step: Step, a: Range | Array, b: Range | Array) -> Range:
@@ -122,6 +123,8 @@ def _product_of_arrays(step: Step, a: Range | Array, b: Range | Array) -> Range:
 
 
 _RULES: dict[str, Callable[..., Any]] = {
+    "eq": partial(_equality, jnp.logical_and),
+    "ne": partial(_equality, jnp.logical_or),
     "sub": _at_corners,
     "mul": _at_corners,
     "div": _quotient,

@@ -10,8 +10,8 @@ from jaxforms._base.precision import epsilon
 from jaxforms._base.types import Integer, Scalar
 from jaxforms._march.stops import Stops
 from jaxforms._problem.system import System
-from jaxforms._program.timeline.intervals import bounds, with_slope
-from jaxforms._program.timeline.sites import Reading
+from jaxforms._program.switches.intervals import bounds, with_slope
+from jaxforms._program.switches.sites import Reading
 
 NO_GUARD = -1
 _ROOT_STEPS = 2  # each Newton step doubles the orders that are right, so two give three derivatives
@@ -66,8 +66,8 @@ def as_root(system: System, stops: Stops, guard: Integer, elapsed: Scalar) -> Sc
 
 
 def _read(system: System, t: Scalar) -> tuple[Reading, Array]:
-    assert system.schedule.sites is not None
-    reading, slopes = with_slope(system.schedule.sites, t, system.args, system.held_modes)
+    assert system.switches.timed_sites is not None
+    reading, slopes = with_slope(system.switches.timed_sites, t, system.args, system.held_modes)
     return reading, slopes.x
 
 

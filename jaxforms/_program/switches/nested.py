@@ -1,4 +1,4 @@
-"""Calls, branches and short loops as plain operations, among which switches can be seen."""
+"""Calls, branches, extremes and short loops as plain operations, whose switches can be seen."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -27,6 +27,8 @@ def opened(step: Step) -> Opened | None:
         return partial(_all_branches, step.params[names.COND_BRANCHES])
     if step.name == names.SCAN and 0 < step.params[names.SCAN_LENGTH] <= MOST_UNROLLED:
         return partial(_unrolled, step)
+    if step.name in names.EXTREMES | names.PLACES_OF_EXTREMES:
+        return partial(_tournament, step)
     return _clamped if step.name == names.CLAMP else None
 
 
@@ -41,6 +43,25 @@ def _all_branches(branches: Sequence[Jaxpr], index: Array, *operands: Array) -> 
 
 def _clamped(least: Array, x: Array, most: Array) -> list[Array]:
     return [jnp.minimum(jnp.maximum(x, least), most)]
+
+
+def _tournament(step: Step, x: Array) -> list[Array]:
+    """The largest or least entry, or its place, from rounds in which neighbours meet."""
+    axes, seeks_place = step.params[names.REDUCED_AXES], step.name in names.PLACES_OF_EXTREMES
+    result = jax.eval_shape(lambda x: bind_plainly(step, [x]), x)
+    x = jnp.moveaxis(x, axes, range(len(axes))).reshape(-1, *result.shape)
+    sign = 1 if step.name in names.LARGEST else -1
+    x, places = sign * x, lax.broadcasted_iota(result.dtype, x.shape, 0)
+    while len(x) > 1:
+        first, second, odd = slice(0, -1, 2), slice(1, None, 2), slice(len(x) // 2 * 2, None)
+        if seeks_place:
+            wins = x[first] >= x[second]
+            places = jnp.concatenate([jnp.where(wins, places[first], places[second]), places[odd]])
+            winners = jnp.where(wins, x[first], x[second])
+        else:
+            winners = jnp.maximum(x[first], x[second])
+        x = jnp.concatenate([winners, x[odd]])
+    return [places[0] if seeks_place else sign * x[0]]
 
 
 def _unrolled(step: Step, *operands: Array) -> list[Array]:

@@ -13,11 +13,12 @@ from jax import Array, lax
 from jaxtyping import Bool
 
 from jaxforms._base.types import Flag, Integer, Scalar
+from jaxforms._march.phases.guards import NO_GUARD, Guards, least_guards, read_guards
 from jaxforms._march.stops import Stops
-from jaxforms._march.switches.guards import NO_GUARD, Guards, least_guards, read_guards
 from jaxforms._problem.system import System
 
 _MOST_STEPS = 2000  # after these the phase ends without a switch, which keeps a chunk short
+_FAR_ROUNDINGS = 8  # a guard that is so far below zero is not on its way back from rounding
 _WIDTH_FACTOR = 8  # by which the range of the bounds grows or shrinks in one step
 
 
@@ -76,4 +77,5 @@ def _step(system: System, stops: Stops, start: Scalar, old: _Search) -> _Search:
 def _is_due(guards: Guards) -> Bool[Array, "2*modes"]:
     """It is falling through zero, or has got past it through a pole, or has become NaN."""
     falls = (guards.rate < 0) & (guards.value <= guards.rounding)
-    return falls | (~(guards.value >= -guards.rounding) & ~(guards.rate > 0))
+    is_past = ~(guards.value >= -guards.rounding) & ~(guards.rate > 0)
+    return falls | is_past | (guards.value < -_FAR_ROUNDINGS * guards.rounding)

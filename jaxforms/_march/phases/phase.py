@@ -10,21 +10,21 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import lax
 
+from jaxforms._base.capacity import SETTLING_PASSES
 from jaxforms._base.types import Flag, Integer, Scalar
 from jaxforms._march.job import Job
+from jaxforms._march.phases.guards import NO_GUARD, read_guards
+from jaxforms._march.phases.search import Switch, next_switch
 from jaxforms._march.stops import END, Stops
-from jaxforms._march.switches.guards import NO_GUARD, read_guards
-from jaxforms._march.switches.search import Switch, next_switch
 from jaxforms._march.tape import NextSwitch
 from jaxforms._problem.system import System
-from jaxforms._program.timeline.reader import Modes
+from jaxforms._program.switches.reader import Modes
 
 _TIE_TICKS = 2  # within so many, two times count as one
 # A switch may be found up to three ticks early. The equation is kept so many away from it, since
 # a branch such as sqrt(t - a) has no value beyond.
 _MARGIN_TICKS = 4
 _KEPT_ROUNDINGS = 4  # a mode is kept while its x is within so many of the bounds
-_MOST_PASSES = 256  # over the sites; each settles at least the first that depends on an earlier one
 
 
 class Phase(NamedTuple):
@@ -38,7 +38,7 @@ class Phase(NamedTuple):
 def before_first_phase(system: System) -> Phase:
     zero = jnp.zeros_like(system.t0)
     return Phase(
-        modes=system.held_modes,
+        modes=jnp.asarray(system.held_modes),
         start=zero,
         end=Switch(elapsed=zero, guard=jnp.int32(NO_GUARD)),
         is_over=jnp.bool(True),
@@ -82,7 +82,7 @@ def _settled(system: System, stops: Stops, elapsed: Scalar, given: Modes) -> Mod
         new = jnp.where(is_kept, given, guards.reading.natural)
         return new, ~jnp.array_equal(new, modes, equal_nan=True), passes + 1
 
-    unsettled = lambda carry: carry[1] & (carry[2] < _MOST_PASSES)
+    unsettled = lambda carry: carry[1] & (carry[2] < SETTLING_PASSES)
     return lax.while_loop(unsettled, settle, (given, jnp.bool(True), 0))[0]
 
 
@@ -102,7 +102,7 @@ def within(
         first=first,
         last=last,
     )
-    return job.holding(phase.modes), stops._replace(switch=switch)
+    return job.holding(modes=phase.modes), stops._replace(switch=switch)
 
 
 def _inner_times(stops: Stops, phase: Phase) -> tuple[Scalar, Scalar]:

@@ -2,7 +2,7 @@
 
 A *site* is one such operation. Its *mode* is the number of the branch, and holds for as long as
 the site's argument x stays between two bounds. With the mode held fixed, the result is smooth.
-A mode of NaN holds nothing: the operation is then evaluated as it was written.
+A mode of NaN holds nothing.
 """
 
 import operator
@@ -30,34 +30,39 @@ class Reading(NamedTuple):
     size: PerEntry  # of the terms of x, from which its rounding follows
     lower: PerEntry  # the bounds of x within which the mode holds
     upper: PerEntry
-    below: PerEntry  # the modes beyond those bounds
+    below: PerEntry  # the modes beyond those bounds; NaN if none is held
     above: PerEntry
     natural: PerEntry  # the mode that the operation itself would choose
 
 
-# site(step, operands, mode_for) returns the result and the reading. `mode_for(x)` is the mode.
-ModeFor = Callable[[Array], Array]
-Site = Callable[[Step, Sequence[Array], ModeFor], tuple[Array, Reading]]
+# site(step, operands, modes) returns the result in those modes, and the reading.
+Site = Callable[[Step, Sequence[Array], Array], tuple[Array, Reading]]
 
 
 def _by_sign(
-    branch: Callable[..., Array], step: Step, operands: Sequence[Array], mode_for: ModeFor
+    branch: Callable[..., Array], step: Step, operands: Sequence[Array], held: Array
 ) -> tuple[Array, Reading]:
     """The mode is the sign of a - b, or of a alone. The result is `branch(mode, *operands)`."""
     a, b = jnp.broadcast_arrays(*(*operands, 0.0)[:2])
-    x, held = a - b, mode_for(a - b)
-    result = jnp.where(jnp.isnan(held), bind_plainly(step, operands), branch(held, *operands))
-    # Passing through zero changes nothing for == and !=. Only leaving a stay at zero does.
-    is_free = (held != 0) & (step.name in names.EQUALITIES)
-    return result, Reading(
+    x = a - b
+    return branch(held, *operands), Reading(
         x=x,
         size=jnp.abs(a) + jnp.abs(b),
-        lower=jnp.where((held < 0) | is_free, -jnp.inf, 0),
-        upper=jnp.where((held > 0) | is_free, jnp.inf, 0),
-        below=-jnp.ones_like(x),
-        above=jnp.ones_like(x),
+        lower=jnp.where(held < 0, -jnp.inf, 0),
+        upper=jnp.where(held > 0, jnp.inf, 0),
+        below=0 * held - 1,
+        above=0 * held + 1,
         natural=jnp.sign(x),
     )
+
+
+def _sign_bit(step: Step, operands: Sequence[Array], held: Array) -> tuple[Array, Reading]:
+    """The bits of a float, from which `signbit` and `copysign` take the first."""
+
+    def bits(sign: Array, a: Array) -> Array:
+        return bind_plainly(step, [jnp.where(sign < 0, -jnp.abs(a), jnp.abs(a))])
+
+    return _by_sign(bits, step, operands, held)
 
 
 def _counting(x: Array, held: Array, natural: Array, lower: Array, upper: Array) -> Reading:
@@ -74,39 +79,32 @@ def _counting(x: Array, held: Array, natural: Array, lower: Array, upper: Array)
 
 
 def _rounded(
-    less: float, step: Step, operands: Sequence[Array], mode_for: ModeFor
+    less: float, step: Step, operands: Sequence[Array], held: Array
 ) -> tuple[Array, Reading]:
     """The result is the mode m, for x from m - `less` to m - `less` + 1."""
     (x,), natural = operands, bind_plainly(step, operands)
-    held = mode_for(x)
-    reading = _counting(x, held, natural, lower=held - less, upper=held - less + 1)
-    return jnp.where(jnp.isnan(held), natural, held), reading
+    return held, _counting(x, held, natural, lower=held - less, upper=held - less + 1)
 
 
 def _towards_zero(x: Array, held: Array, natural: Array) -> Reading:
     return _counting(x, held, natural, lower=held - (held <= 0), upper=held + (held >= 0))
 
 
-def _to_integer(step: Step, operands: Sequence[Array], mode_for: ModeFor) -> tuple[Array, Reading]:
-    (x,), natural = operands, bind_plainly(step, operands)
-    held = mode_for(x)
-    result = bind_plainly(step, [jnp.where(jnp.isnan(held), x, held)])
-    return result.astype(natural.dtype), _towards_zero(x, held, jnp.trunc(x))
+def _to_integer(step: Step, operands: Sequence[Array], held: Array) -> tuple[Array, Reading]:
+    (x,) = operands
+    return bind_plainly(step, [held]), _towards_zero(x, held, jnp.trunc(x))
 
 
-def _remainder(step: Step, operands: Sequence[Array], mode_for: ModeFor) -> tuple[Array, Reading]:
+def _remainder(step: Step, operands: Sequence[Array], held: Array) -> tuple[Array, Reading]:
     """a - m b, where the mode m is the quotient."""
     a, b = jnp.broadcast_arrays(*operands)
-    natural = jnp.round((a - lax.rem(a, b)) / b)
-    held = mode_for(a / b)
-    quotient = jnp.where(jnp.isnan(held), lax.stop_gradient(natural), held)
+    natural, quotient = jnp.round((a - lax.rem(a, b)) / b), jnp.nan_to_num(held)
     return a - jnp.where(quotient == 0, 0, quotient * b), _towards_zero(a / b, held, natural)
 
 
-def _lookup(step: Step, operands: Sequence[Array], mode_for: ModeFor) -> tuple[Array, Reading]:
+def _lookup(step: Step, operands: Sequence[Array], held: Array) -> tuple[Array, Reading]:
     """The mode is the number of entries of a sorted table that lie below x."""
-    (table, x), (natural,) = operands, bind_plainly(step, operands)
-    held = mode_for(x)
+    (table, x), (natural,) = map(jnp.asarray, operands), bind_plainly(step, operands)
     index = jnp.nan_to_num(held).astype(natural.dtype)
 
     def entry(i: Array) -> Array:
@@ -121,13 +119,11 @@ def _comparison(relation: Callable[[Array, int], Array]) -> Site:
     return partial(_by_sign, lambda sign, a, b: relation(sign, 0))
 
 
-SITES: dict[str, Site] = {
+_SITES: dict[str, Site] = {
     "lt": _comparison(operator.lt),
     "le": _comparison(operator.le),
     "gt": _comparison(operator.gt),
     "ge": _comparison(operator.ge),
-    "eq": _comparison(operator.eq),
-    "ne": _comparison(operator.ne),
     "lt_to": _comparison(operator.lt),  # These two are what sorting and searching use.
     "le_to": _comparison(operator.le),
     "sign": partial(_by_sign, lambda sign, a: sign),
@@ -137,18 +133,22 @@ SITES: dict[str, Site] = {
     "floor": partial(_rounded, 0.0),
     "round": partial(_rounded, 0.5),
     "ceil": partial(_rounded, 1.0),
-    "rem": _remainder,
+    names.REMAINDER: _remainder,
 }
-MAY_BE_SITES = frozenset({*SITES, names.CAST, names.HI_PRIMITIVE})
+# The operations whose result jumps, whatever their types.
+JUMPS = frozenset({*_SITES, names.BITS, *names.PLACES_OF_EXTREMES}) - names.KINKS
 
 
 def site_of(step: Step, operands: Sequence[Array], moves: Sequence[bool]) -> Site | None:
-    """How to hold this step, of whose operands some move with time; None if it is no site."""
+    """How to hold this step, of whose operands some move; None if it is no site."""
     if any(jax.typeof(x).dtype != real_dtype() for x in operands):
         return None
-    if step.name == names.CAST:
-        return _to_integer if np.dtype(step.params[names.CAST_DTYPE]).kind in "iu" else None
+    if step.name in (names.CAST, names.BITS):
+        dtype = np.dtype(step.params[names.CAST_DTYPE])
+        if step.name == names.BITS:
+            return _sign_bit if dtype.itemsize == real_dtype().itemsize else None
+        return _to_integer if dtype.kind in "iu" else None
     if step.name == names.HI_PRIMITIVE:
         is_lookup = type(step.params[names.HI_OPERATION]).__name__ == names.LOOKUP
         return _lookup if is_lookup and not moves[0] and jnp.ndim(operands[0]) == 1 else None
-    return SITES.get(step.name)
+    return _SITES.get(step.name)

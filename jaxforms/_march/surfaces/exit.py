@@ -1,0 +1,100 @@
+"""Searching a trained subdomain for the first place at which it leaves its modes."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxforms._base.precision import epsilon, tiny
+from jaxforms._base.types import Flag, Integer, Scalar
+from jaxforms._march.events.log import Log
+from jaxforms._march.events.sampling import Curve, Fractions, Noise, Raw, Sampler
+from jaxforms._march.events.search import Quest, search
+from jaxforms._march.surfaces.guards import (
+    NEVER_ZERO,
+    PerGuard,
+    Point,
+    distance,
+    guards,
+    reach,
+    share_slack,
+)
+from jaxforms._march.surfaces.stance import Exit, Stance
+from jaxforms._problem.subdomain import Subdomain
+from jaxforms._problem.system import System
+from jaxforms._trainers.base import Piece, Task
+
+# The exit lies so far past the surface, so that an event on that surface comes first.
+_ROUNDING_ULPS = 16
+
+
+class Found(NamedTuple):
+    exit: Exit
+    s: Scalar  # the fraction of the subdomain over which the modes hold
+    is_instant: Flag  # the mode held only at the start, as sign(x) = 0 does
+    windows: Integer
+
+
+def find_exit(
+    system: System, stance: Stance, task: Task, piece: Piece, curve: Curve, is_searched: Flag
+) -> Found:
+    sub = task.sub
+    start = Point(t=sub.times(0), u=sub.u0, du=task.du0)
+    first, noise = system.surfaces(*start), _noise(system, start, sub, piece)
+    # A start that noise has put past a bound counts as lying on it.
+    at_start = jnp.append(distance(first), 0)
+    lift = 2 * noise.rounding - jnp.minimum(at_start, 0)
+    sampler = _sampler(system, stance, sub, curve, noise, lift)
+    quest = Quest(sampler, far_side=0 * lift, fresh=task.fresh, until=jnp.ones_like(sub.length))
+    found = search(quest, Log(entries=jnp.zeros(0), count=jnp.int32(0)), is_searched.astype(int))
+
+    guard, s = found.cut.cause, found.reached
+    places = jnp.stack([s / 2, s])
+    readings = jax.vmap(system.surfaces)(sub.times(places), *curve(places))
+    midway, last = (jax.tree.map(lambda x, k=k: x[k], readings) for k in range(2))
+    rises = jnp.append(last.upper - last.x < last.x - last.lower, False)
+    stayed_near = jnp.append(distance(midway), 0) <= jnp.maximum(at_start, 0) + noise.rounding
+    was_crossed = jnp.append(jnp.tile(stance.crossed, 2), False)
+    is_instant = found.cut.occurred & jnp.append(first.lower == first.upper, False)[guard]
+    exit = Exit(
+        guard=guard,
+        rises=rises[guard],
+        is_return=found.cut.occurred & (was_crossed & stayed_near)[guard],
+        is_faint=noise.is_flat(found.cut.slope)[guard],
+    )
+    s = jnp.where(is_instant, 0, jnp.where(is_searched, s, 1))
+    return Found(exit=exit, s=s, is_instant=is_instant, windows=found.windows)
+
+
+def _noise(system: System, start: Point, sub: Subdomain, piece: Piece) -> Noise:
+    sizes = Point(t=jnp.abs(sub.t0) + sub.length, u=piece.size, du=jnp.abs(piece.du_end))
+    errors = Point(t=0 * sub.length, u=piece.error, du=piece.error / sub.length)
+    terms, error = jax.vmap(lambda change: reach(system, start, change))(
+        jax.tree.map(lambda *both: jnp.stack(both), sizes, errors)
+    )
+    terms += jnp.nan_to_num(system.surfaces(*start).size, posinf=0)
+    return Noise(
+        rounding=jnp.append(_ROUNDING_ULPS * epsilon() * terms + tiny(), share_slack()),
+        error=jnp.append(error, 0),
+    )
+
+
+def _sampler(
+    system: System, stance: Stance, sub: Subdomain, curve: Curve, noise: Noise, lift: PerGuard
+) -> Sampler:
+    is_sliding, count = stance.sides.is_sliding, len(lift)
+    is_watched = jnp.concatenate([~stance.along, ~stance.along & is_sliding, is_sliding[None]])
+
+    def lifted(s: Fractions) -> PerGuard:
+        g = jax.vmap(lambda *at: guards(system, Point(*at)))(sub.times(s), *curve(s))
+        return jnp.where(is_watched & ~jnp.isnan(g), g + lift, NEVER_ZERO)
+
+    return Sampler(
+        read=lambda s: Raw(*jax.jvp(lifted, (s,), (jnp.ones_like(s),))),
+        noise=noise,
+        first_value=jnp.full_like(lift, jnp.nan),
+        directions=np.full(count, -1),
+        cutting=np.ones(count, bool),
+        at_reset=np.zeros(count, bool),
+    )

@@ -1,0 +1,148 @@
+"""What the trace of an equation tells of its switches and its smooth pulses."""
+
+from collections.abc import Callable, Set
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxforms._base.precision import real_dtype
+from jaxforms._base.types import Scalar, Tree
+from jaxforms._program import names
+from jaxforms._program.capture import Captured, capture
+from jaxforms._program.switches.continuity import only_kinks
+from jaxforms._program.switches.reader import Findings, Modes, Reader, may_switch
+from jaxforms._program.switches.sites import Reading
+
+
+def _count() -> Any:
+    return field(default=0, metadata={"static": True})
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Switches:
+    """Parts of the equation, each of which is None if the equation has no such part.
+
+    The sites give a `Reading`, and the pulses the arguments of exp, tanh and their kin.
+    """
+
+    timed_sites: Captured | None = None  # These two take t, the args and the timed modes.
+    timed_pulses: Captured | None = None
+    surfaces: Captured | None = None  # These two take what the equation takes.
+    state_pulses: Captured | None = None
+    timed_count: int = _count()  # of the modes
+    surface_count: int = _count()
+    longest_table: int = _count()
+
+    @property
+    def has_modes(self) -> bool:
+        """If so the equation takes two more arguments: the timed modes, and those of surfaces."""
+        return self.timed_count + self.surface_count > 0
+
+
+def with_switches(
+    equation: Captured, t: Any, states: tuple[Any, ...], numbers: list[Any]
+) -> tuple[Captured, Switches]:
+    """The equation as one whose modes can be held, and its switches."""
+    if not may_switch(equation.program, len(states)):
+        return equation, Switches()
+    parts = _Parts(equation, t, states, numbers)
+    survey = parts.survey()
+    if survey.wide and not any(step.holds_any(names.CALLBACKS) for step in equation.program.steps):
+        held, surfaces = parts.held(survey), parts.of_state(survey, _surfaces)
+        parts = replace(parts, free=only_kinks(held, surfaces, parts.shapes(survey), survey.wide))
+        survey = parts.survey()
+    timed, surfaces = survey.timed, survey.surfaces
+    switches = Switches(
+        timed_sites=parts.of_time(survey, _timed_sites) if timed.count else None,
+        timed_pulses=parts.of_time(survey, _timed_pulses) if timed.pulses else None,
+        surfaces=parts.of_state(survey, _surfaces) if surfaces.count else None,
+        state_pulses=parts.of_state(survey, _state_pulses) if surfaces.pulses else None,
+        timed_count=timed.count,
+        surface_count=surfaces.count,
+        longest_table=survey.longest if timed.count else 0,
+    )
+    return parts.held(survey) if switches.has_modes else equation, switches
+
+
+def pulses_of(function: Captured, t: Any, u: Any, numbers: list[Any]) -> Captured | None:
+    """The arguments of all pulses in a `function(t, u, numbers)`, as another such function."""
+    if not may_switch(function.program, states=1):
+        return None
+
+    def arguments(t: Scalar, u: Array, numbers: list[Array]) -> Array:
+        reader = Reader(Findings(None), Findings(None), shows_slopes=True)
+        reader.run(function, t, [u], numbers)
+        return _joined([jnp.zeros(0), *reader.timed.pulses, *reader.surfaces.pulses])
+
+    found = capture(arguments, t, u, numbers).pruned()
+    return found if jax.eval_shape(found, t, u, numbers).size else None
+
+
+@dataclass(frozen=True)
+class _Parts:
+    """Captures parts of one equation. A survey is a reader that has only counted them."""
+
+    equation: Captured
+    t: Any
+    states: tuple[Any, ...]
+    numbers: list[Any]
+    free: Set[int] = frozenset()
+
+    def survey(self) -> Reader:
+        reader = Reader(Findings(None), Findings(None), self.free)
+        run = lambda *given: reader.run(self.equation, *given)
+        jax.eval_shape(run, self.t, self.states, self.numbers)
+        return reader
+
+    def shapes(self, survey: Reader) -> tuple[Any, ...]:
+        counts = survey.timed.count, survey.surfaces.count
+        modes = (jax.ShapeDtypeStruct((count,), real_dtype()) for count in counts)
+        return self.t, *self.states, self.numbers, *modes
+
+    def held(self, survey: Reader) -> Captured:
+        def equation(t: Scalar, *others: Any) -> Array:
+            *states, numbers, timed, sides = others
+            reader = Reader(Findings(timed), Findings(sides), self.free)
+            return reader.run(self.equation, t, states, numbers)
+
+        return capture(equation, *self.shapes(survey)).pruned(keep_effects=True)
+
+    def of_time(self, survey: Reader, part: Callable[[Reader], Tree]) -> Captured:
+        def read(t: Scalar, numbers: list[Array], timed: Modes) -> Tree:
+            states = [jnp.zeros(x.shape, x.dtype) for x in self.states]
+            return part(self._read(t, *states, numbers, timed, None))
+
+        return capture(read, self.t, self.numbers, self.shapes(survey)[-2]).pruned()
+
+    def of_state(self, survey: Reader, part: Callable[[Reader], Tree]) -> Captured:
+        return capture(lambda *given: part(self._read(*given)), *self.shapes(survey)).pruned()
+
+    def _read(self, t: Scalar, *others: Any) -> Reader:
+        *states, numbers, timed, sides = others
+        reader = Reader(Findings(timed), Findings(sides), self.free, shows_slopes=True)
+        reader.run(self.equation, t, states, numbers)
+        return reader
+
+
+def _timed_sites(reader: Reader) -> Reading:
+    return Reading(*map(_joined, zip(*reader.timed.readings, strict=True)))
+
+
+def _surfaces(reader: Reader) -> Reading:
+    return Reading(*map(_joined, zip(*reader.surfaces.readings, strict=True)))
+
+
+def _timed_pulses(reader: Reader) -> Array:
+    return _joined(reader.timed.pulses)
+
+
+def _state_pulses(reader: Reader) -> Array:
+    return _joined(reader.surfaces.pulses)
+
+
+def _joined(arrays: Any) -> Array:
+    return jnp.concatenate([jnp.ravel(x).astype(real_dtype()) for x in arrays])

@@ -1,0 +1,98 @@
+"""Which large arrays of comparisons make only kinks, as those of an upwind scheme do.
+
+`where(v > 0, v * a, v * b)` has no jump, since its two branches meet where v = 0. That holds
+whatever the numbers are, so it is tried once, with generic ones, on a sample of the entries.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxforms._base.generic import generic_numbers
+from jaxforms._base.precision import epsilon
+from jaxforms._base.types import Flag, Integer, Tree, Vector
+from jaxforms._program.capture import Captured
+from jaxforms._program.tracers import is_traced, outside_traces
+
+_SAMPLES = 32  # entries of each array, each at a point of its own
+_NEWTON_STEPS = 12
+_SEED = 1000
+
+
+def only_kinks(
+    equation: Captured, surfaces: Captured, shapes: tuple[Any, ...], wide: Sequence[range]
+) -> frozenset[int]:
+    """The positions in `wide` of the entries whose branches differ, yet meet on their surface.
+
+    Both functions take arguments of these `shapes`: t, the states, the args and both modes.
+    """
+    entries = np.array([np.linspace(x[0], x[-1], _SAMPLES).round() for x in wide], np.int32)
+    *at, numbers, timed, sides = shapes
+    unheld = [np.full(x.shape, np.nan, x.dtype) for x in (timed, sides)]
+    kinks, jumps = np.zeros((2, len(wide)), bool)
+    # Networks need weights of both signs to reach their surfaces, and a density must be positive.
+    for change in np.positive, np.abs:
+        generic = partial(_generic, change)
+        points = [change(generic_numbers((*entries.shape, *x.shape), _SEED)) for x in at]
+        functions = [_with_consts(x, tuple(map(generic, x.consts))) for x in (equation, surfaces)]
+        with outside_traces():
+            found = _try_all(*functions, [list(map(generic, numbers)), *unheld], entries, points)
+        kinks, jumps = (
+            kinks | np.any(np.asarray(found[0]), 1),
+            jumps | np.any(np.asarray(found[1]), 1),
+        )
+    return frozenset(np.flatnonzero(kinks & ~jumps).tolist())
+
+
+def _generic(change: np.ufunc, x: Any) -> np.ndarray:
+    """Generic floats in the place of `x`. Indices and masks stay, as far as they are known."""
+    if np.dtype(x.dtype).kind in "fc":
+        return change(generic_numbers(x.shape, _SEED + 1)).astype(x.dtype)
+    is_known = not (is_traced(x) or isinstance(x, jax.ShapeDtypeStruct))
+    return x if is_known else np.zeros(x.shape, x.dtype)
+
+
+def _with_consts(function: Captured, consts: tuple[Array, ...]) -> Captured:
+    return Captured(consts=consts, scalars=function.scalars, program=function.program)
+
+
+@jax.jit
+def _try_all(
+    equation: Captured, surfaces: Captured, given: Tree, entries: Array, points: list[Array]
+) -> tuple[Array, Array]:
+    one = partial(_try, equation, surfaces, given)
+    return lax.map(lambda site: lax.map(lambda own: one(*own), site), (entries, points))
+
+
+def _try(
+    equation: Captured, surfaces: Captured, given: Tree, entry: Integer, point: list[Array]
+) -> tuple[Flag, Flag]:
+    """Whether this entry shows a kink, and whether it shows a jump."""
+    *shared, sides = given
+
+    def x(point: list[Array]) -> Array:
+        return surfaces(*point, *given).x[entry]
+
+    def gap(point: list[Array]) -> Vector:
+        above, below = (equation(*point, *shared, sides.at[entry].set(m)) for m in (1, -1))
+        return jnp.abs(above - below).max()
+
+    # Newton's method along one generic line.
+    line = [generic_numbers(z.shape, _SEED + 2 + k) for k, z in enumerate(point)]
+
+    def closer(_: Integer, point: list[Array]) -> list[Array]:
+        value, slope = jax.jvp(x, (point,), (line,))
+        return [
+            z - jnp.where(value == 0, 0, value / slope) * dz
+            for z, dz in zip(point, line, strict=True)
+        ]
+
+    root, small = lax.fori_loop(0, _NEWTON_STEPS, closer, point), epsilon() ** 0.5
+    is_reached, off, on = jnp.abs(x(root)) <= small * jnp.abs(x(point)), gap(point), gap(root)
+    meets = on <= small**0.5 * off
+    return is_reached & meets & (off > 0), is_reached & ~meets & jnp.isfinite(on + off)
