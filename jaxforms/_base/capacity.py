@@ -10,6 +10,8 @@ from typing import NamedTuple
 # Limits of size. Past each of them the input is refused, or the solve ends with a status.
 MOST_FLOATS = 2**29  # in the buffers of one solve, which is 4 GB
 MOST_FIXED_SUBDOMAINS = 10_000_000
+MOST_ORDER, MOST_HIDDEN = 100, 10_000  # of a form; far past any use, so a larger one is a slip
+MOST_NEWTON_POINTS = 16  # past that the collocation matrix has nearly dependent eigenvectors
 MOST_DENSE_STATES = 2000  # a larger dense Jacobian takes seconds to factorise, and gigabytes
 MOST_NEURON_POINTS = 50_000_000  # the trainers of all weights store a sigmoid for each
 MOST_GAUSS_NEWTON_WORK = 50_000_000  # in one Jacobian of Levenberg-Marquardt
@@ -40,6 +42,7 @@ _CHUNK_CROSSINGS, _BLOCK_CROSSINGS = 192, 16
 _PAGE_FLOATS = 2**13
 _LEAST_PAGE_ROWS = 16
 _MOST_UNPAGED_FLOATS = 4 * _PAGE_FLOATS
+MOST_COPIED_FLOATS = 50_000  # past that, copying a result out of a kernel costs more than it saves
 
 # A known solution is evaluated in blocks of a few sizes: little memory, and few compilations.
 _DENSE_FLOATS = 2**19

@@ -10,13 +10,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
+from jaxforms._base.capacity import MOST_COPIED_FLOATS
 from jaxforms._base.types import Tree
 
 # XLA:CPU hands reductions of this many elements to a library. That is slow for short
 # axes, and it stops the loop around them from being compiled as one kernel.
 _LIBRARY_SIZE = 4096
 _SHORT_AXIS = 16
-_MOST_COPIED = 50_000  # floats; past that, copying a loop's result costs more than it saves
 
 
 def short_sum(x: Array, axis: int, factor: Array | None = None) -> Array:
@@ -45,7 +45,7 @@ def as_one_kernel(function: Callable[..., Tree], *args: Tree) -> Tree:
     """
     jitted = jax.jit(function)  # so that it is traced only once
     result = jitted.eval_shape(*args)
-    if sum(x.size for x in jax.tree.leaves(result)) > _MOST_COPIED:
+    if sum(x.size for x in jax.tree.leaves(result)) > MOST_COPIED_FLOATS:
         return jitted(*args)
     first = lax.optimization_barrier(jnp.bool(True)), jax.tree.map(jnp.zeros_like, result)
     return lax.while_loop(

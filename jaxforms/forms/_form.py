@@ -10,13 +10,13 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
+from jaxforms._base.capacity import MOST_HIDDEN, MOST_ORDER
 from jaxforms._base.precision import real_dtype
 from jaxforms._inputs.checks import as_choice, as_count, as_switch
 from jaxforms._program.settings import own_settings
 from jaxforms.forms._network import Networks, Weights, networks
 
 PAPER_ORDER, PAPER_HIDDEN = 3, 5
-_MOST_ORDER, _MOST_HIDDEN = 100, 10_000  # far past any use, so a larger one is a slip
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ class Form:
         order, hidden = self.order, self.hidden
         vars(self).update(
             kind=as_choice(kind, "kind", ("tsm", "mtsm")),
-            order=None if order is None else as_count(order, "order", 1, _MOST_ORDER),
-            hidden=None if hidden is None else as_count(hidden, "hidden", 0, _MOST_HIDDEN),
+            order=None if order is None else as_count(order, "order", 1, MOST_ORDER),
+            hidden=None if hidden is None else as_count(hidden, "hidden", 0, MOST_HIDDEN),
             output_bias=as_switch(self.output_bias, "output_bias"),
             local_time=as_switch(self.local_time, "local_time"),
         )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from jaxforms._base.capacity import MOST_NEWTON_POINTS
 from jaxforms._trainers.base import Request
 from jaxforms._trainers.newton.method import NewtonMethod
 from jaxforms._trainers.newton.strategy import Strategy
@@ -10,7 +11,6 @@ from jaxforms.forms import Form
 from jaxforms.forms._form import with_defaults
 
 _POINTS = 8
-_MOST_POINTS = 16  # past that the eigenvectors of A are too nearly dependent
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ def _sizes(form: Form, points: int | None) -> tuple[Form, int]:
     extra = form.hidden != 0  # with as many points as the order, every sigmoid's weight is zero
     points = points or (_POINTS if form.order is None else max(form.order + extra, 2))
     form = with_defaults(form, order=points - extra)
-    if points > _MOST_POINTS:
+    if points > MOST_NEWTON_POINTS:
         raise ValueError(
-            f"Newton takes at most {_MOST_POINTS} points, got {points}: add subdomains"
+            f"Newton takes at most {MOST_NEWTON_POINTS} points, got {points}: add subdomains"
         )
     if (weights := form.order * (form.hidden + form.output_bias)) < points:
         raise ValueError(
