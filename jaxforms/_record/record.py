@@ -69,7 +69,7 @@ class Outcome(NamedTuple):
 
     @property
     def direction(self) -> Scalar:
-        return 1 - 2 * (self.t1 < self.t0)
+        return 1 - 2 * (self.t1 < self.t0).astype(self.t0.dtype)
 
     @property
     def success(self) -> Flag:

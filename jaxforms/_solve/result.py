@@ -63,7 +63,7 @@ class Result:
     def t_end(self) -> Array:
         """The time reached."""
         outcome = self._outcome
-        reached = outcome.t0 + outcome.direction.astype(outcome.t0.dtype) * outcome.end
+        reached = outcome.t0 + outcome.direction * outcome.end
         is_complete = outcome.status == Status.SUCCESS.value
         return namespace(outcome.t0).where(is_complete, outcome.t1, reached)[()]
 

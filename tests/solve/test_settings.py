@@ -85,6 +85,17 @@ def test_strict_settings(setting):
 
 
 @pytest.mark.slow
+def test_traced_times_under_strict_promotion():
+    def times(k):
+        double = jf.Event(lambda t, u: u - 2.0, terminal=True)
+        sol = jf.solve(jf.ODE(lambda t, u: -k * u, (0, -1), 1, events=double))
+        return sol.t_end, sol.t_events[0][0]
+
+    with jax.numpy_dtype_promotion("strict"):
+        assert_allclose(jax.jit(times)(1.0), -np.log(2))
+
+
+@pytest.mark.slow
 def test_an_ordered_print(capsys):
     def f(t, u):
         jax.debug.print("at {}", t, ordered=True)
