@@ -11,9 +11,20 @@ import jaxforms
 from jaxforms import dpnn, forms
 
 
+class Name(str):
+    """Text that a signature shows without quotes."""
+
+    __repr__ = str.__str__
+
+
+def shown(default: Any) -> Any:
+    """A function goes by its name, since its `repr` holds an address that differs in each run."""
+    return Name(default.__name__) if inspect.isroutine(default) else default
+
+
 def signature(function: Any) -> str:
     parameters = [
-        parameter.replace(annotation=parameter.empty)
+        parameter.replace(annotation=parameter.empty, default=shown(parameter.default))
         for name, parameter in inspect.signature(function).parameters.items()
         if name not in ("self", "solution", "grid")
     ]
