@@ -63,6 +63,11 @@ class Form:
             raise ValueError("a form with hidden=0 and output_bias=False has no weights")
 
 
+def require_form(form: Any) -> None:
+    if not isinstance(form, Form):
+        raise TypeError(f"form must be like Form('tsm', order=3), got {form!r}")
+
+
 @cache
 def with_defaults(form: Form, order: int = PAPER_ORDER, hidden: int = PAPER_HIDDEN) -> Form:
     """`form`, with these sizes where it leaves them open."""
@@ -88,19 +93,8 @@ def neural_form(
     (points, 1) gives (points, states). The order and the neurons are those of `weights`. Another
     function of ``(weights, x)`` may take the place of `networks`.
     """
-    if form.local_time:
-        x = power = jnp.asarray(s)
-        factor = h * power
-    else:
-        factor = power = jnp.asarray(s) * h
-        x = t0 + power
-    if not form.output_bias:
-        weights = weights._replace(gamma=jnp.zeros_like(weights.gamma))
-    N = networks(weights, x)
-    start, coefficients = (u0, N) if form.kind == "tsm" else (N[0], N[1:])
-    series = jnp.zeros_like(N[0])
-    for N_k in reversed(list(coefficients)):  # Horner's rule
-        series = N_k + power * series
+    require_form(form)
+    start, factor, series = _terms(form, weights, t0, h, u0, s, networks)
     return start + factor * series
 
 
@@ -116,11 +110,40 @@ def value_and_derivative(
     networks: Networks = networks,
 ) -> tuple[Float[Array, "..."], Float[Array, "..."]]:
     """`neural_form` and its derivative in t, which `jax.jacfwd` takes in the same pass."""
-    h = jnp.where(h == 0, 1, h)  # an empty subdomain holds only s = 0, where h is arbitrary
+    require_form(form)
+    # A slope needs a length, so an empty subdomain is given 1, and its value leaves that out.
+    h, extent = jnp.where(h == 0, 1, h), jnp.where(h == 0, 0, 1)
+    s = jnp.asarray(s) if form.local_time else extent * jnp.asarray(s)
 
     def later_by(dt: Array) -> tuple[Array, Array]:
-        u = neural_form(form, weights, t0, h, u0, s + dt / h, networks=networks)
-        return u, u
+        start, factor, series = _terms(form, weights, t0, h, u0, s + dt / h, networks)
+        return start + factor * series, start + extent * factor * series
 
     du, u = jax.jacfwd(later_by, has_aux=True)(jnp.zeros((), real_dtype()))
     return u, du
+
+
+def _terms(
+    form: Form,
+    weights: Weights,
+    t0: ArrayLike,
+    h: ArrayLike,
+    u0: ArrayLike,
+    s: ArrayLike,
+    networks: Networks,
+) -> tuple[Array, Array, Array]:
+    """The three terms of u = start + factor * series."""
+    if form.local_time:
+        x = power = jnp.asarray(s)
+        factor = h * power
+    else:
+        factor = power = jnp.asarray(s) * h
+        x = t0 + power
+    if not form.output_bias:
+        weights = weights._replace(gamma=jnp.zeros_like(weights.gamma))
+    N = networks(weights, x)
+    start, coefficients = (jnp.asarray(u0), N) if form.kind == "tsm" else (N[0], N[1:])
+    series = jnp.zeros_like(N[0])
+    for N_k in reversed(list(coefficients)):  # Horner's rule
+        series = N_k + power * series
+    return start, factor, series

@@ -10,7 +10,7 @@ import numpy as np
 from jaxforms._base.types import Integer, Scalar
 from jaxforms._inputs.checks import as_count, as_real
 from jaxforms._program.tracers import is_traced
-from jaxforms.forms._form import Form, with_defaults
+from jaxforms.forms._form import Form, require_form, with_defaults
 from jaxforms.forms._network import Weights, split_weights
 
 _MOST_SEED = 2**32 - 1
@@ -76,6 +76,7 @@ def initial_weights(form: Form, init: Constant | Uniform | Start, states: int = 
     Where `form` leaves them open, the order is 3 and there are 5 neurons, as in the paper.
     Network k gets the same draw whatever the order.
     """
+    require_form(form)
     form, start = with_defaults(form), as_start(init)
     shape = 3 * form.hidden + 1, as_count(states, "states", 1)
     key = jax.random.key(start.seed)

@@ -48,6 +48,43 @@ def test_the_cost():
     assert_allclose(forms.cost(residuals, share=np.array([0.75, 0, 0.25])), (3.75 + 4) / 2)
 
 
+def test_the_cost_of_complex_numbers_is_real():
+    residuals = np.array([[3 + 4j], [1j]])
+    assert_allclose(forms.cost(residuals, gap=[2j]), (25 + 1) / 4 + 4 / 2)
+    assert_allclose(forms.cost(residuals, share=[1.0, 0.0]), 25 / 2)
+    assert_allclose(jax.grad(jax.grad(lambda x: forms.cost(x * residuals)))(0.0), (25 + 1) / 2)
+
+
+def test_a_vector_of_residuals_is_one_row():
+    assert_allclose(forms.cost([3.0, 4.0], gap=2.0), 25 / 4 + 2)
+
+
+@pytest.mark.parametrize("local_time", [True, False])
+@pytest.mark.parametrize("kind", ["tsm", "mtsm"])
+def test_an_empty_subdomain_is_the_limit_of_short_ones(kind, local_time):
+    form, u0 = jf.Form(kind, local_time=local_time), np.array([1.0, 2.0])
+    weights = forms.initial_weights(form, jf.Uniform(-1, 1), states=2)
+    u, du = forms.value_and_derivative(form, weights, 0.5, 0.0, u0, 1.0)
+    h = 2.0**-40
+    limit = by_the_equations(form, jax.device_get(weights), 0.5, h, u0, 0.5 + h + 1e-30j)
+    assert_allclose([u, forms.neural_form(form, weights, 0.5, 0.0, u0, 1.0)], [limit.real] * 2)
+    if kind == "tsm" or not local_time:  # otherwise the slope has no limit
+        assert_allclose(du, 1e30 * limit.imag)
+
+
+def test_lists_are_arrays_and_a_name_is_no_form():
+    form, u0, s = jf.Form(), [1.0, 2.0], [[0.25], [1.0]]
+    weights = forms.initial_weights(form, jf.Uniform(-1, 1), states=2)
+    truth = [by_the_equations(form, jax.device_get(weights), 0, 1, np.array(u0), t) for (t,) in s]
+    assert_allclose(forms.neural_form(form, weights, 0, 1, u0, s), truth)
+    assert_allclose(forms.value_and_derivative(form, weights, 0, 1, u0, s)[0], truth)
+    for function in forms.neural_form, forms.value_and_derivative:
+        with pytest.raises(TypeError, match="form must be like Form"):
+            function("tsm", weights, 0, 1, u0, s)
+    with pytest.raises(TypeError, match="form must be like Form"):
+        forms.initial_weights("tsm", jf.Constant(0))
+
+
 def test_the_initial_weights():
     constant = forms.initial_weights(jf.Form(), jf.Constant(-10), states=2)
     assert [w.shape for w in constant] == [(3, 5, 2)] * 3 + [(3, 2)]
@@ -82,9 +119,17 @@ def test_the_manuals_method_equals_solve(seed, manual):
     assert np.ptp(manual["ends"]) > 1e-4
 
 
+def test_the_manual_reads_the_weights_of_a_solution():
+    assert_allclose(run_example(2)["middle"], [np.sin(1.25), np.cos(1.25)], rtol=1e-8)
+
+
 @pytest.fixture(scope="module")
 def manual():
-    """The names that the first example of the manual defines."""
-    code = re.search(r"^```python\n(.*?)^```", MANUAL.read_text(), re.S | re.M)[1]
+    return run_example(0)
+
+
+def run_example(number):
+    """The names that an example of the manual defines."""
+    code = re.findall(r"^```python\n(.*?)^```", MANUAL.read_text(), re.S | re.M)[number]
     exec(code, names := {})
     return names
