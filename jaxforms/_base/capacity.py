@@ -49,6 +49,11 @@ _DENSE_FLOATS = 2**19
 _DENSE_TIMES = 16, 256
 SWEEP_VALUES = 2**18  # the times of all members that are looked up at once
 
+# The most pieces into which `estimate_error` cuts a span to match the finest of a solution's edges.
+REFERENCE_PIECES = 2**16  # well under a second for a small problem
+TRACED_REFERENCE_PIECES = 2 * TRACED_SUBDOMAINS  # half of its buffer
+REFERENCE_STATES = 2**21  # in all pieces together, whose rows then take about 200 MB
+
 # The blocks of a sweep.
 _CPU_BYTES, _ACCELERATOR_BYTES = 2**26, 2**31  # of working memory on each device
 _VECTOR_MEMBERS = 32  # fill a CPU's vector registers and still fit its cache

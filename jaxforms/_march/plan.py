@@ -32,7 +32,7 @@ class Plan:
 
     method: Method
     tolerance: Tolerance
-    max_length: Scalar
+    max_length: Scalar  # with `edges` it limits nothing, and tells `estimate_error` their least gap
     edges: Float[Array, "edges"] | None  # None if they adapt, or are evenly spaced
     t_eval: Float[Array, "*times"] | None
     t_sorted: Float[Array, "times"] | None
@@ -86,7 +86,7 @@ def make_plan(system: System, options: Options) -> Plan:
             rtol=_or_default(options.rtol, default_rtol),
             atol=_or_default(options.atol, np.zeros(system.size)),
         ),
-        max_length=_or_default(options.max_length, np.inf),
+        max_length=_or_default(options.max_length, np.inf) if edges is None else _least_gap(edges),
         edges=edges,
         t_eval=t_eval,
         t_sorted=None if t_eval is None else namespace(t_eval).sort(t_eval.ravel()),
@@ -94,6 +94,11 @@ def make_plan(system: System, options: Options) -> Plan:
         checked=request.checked,
         trainer=name,
     )
+
+
+def _least_gap(edges: Float[Array, "edges"]) -> Scalar:
+    xp = namespace(edges)
+    return xp.asarray(xp.abs(xp.diff(edges)).min())
 
 
 def _or_default(value: Array | None, default: float | np.ndarray | None) -> Array:

@@ -6,9 +6,17 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from jaxforms._base.capacity import SUBDOMAINS, TRACED_SUBDOMAINS, Limits
+from jaxforms._base.capacity import (
+    REFERENCE_PIECES,
+    REFERENCE_STATES,
+    SUBDOMAINS,
+    TRACED_REFERENCE_PIECES,
+    TRACED_SUBDOMAINS,
+    Limits,
+)
 from jaxforms._base.precision import real_dtype
 from jaxforms._base.status import Status
+from jaxforms._base.types import Scalar
 from jaxforms._march.options import Options
 from jaxforms._march.plan import make_plan
 from jaxforms._problem.system import System
@@ -38,13 +46,12 @@ def reference_values(
     over a narrow feature which that one was made to see, by `max_length` or by fixed `edges`.
     """
     rtol = np.asarray(tightest_rtol() / _TIGHTER_RTOL[real_dtype()], real_dtype())
-    max_length = outcome.max_length
-    if edges is not None:
-        system = _with_breakpoints(system, edges)
-    elif not description.adaptive:
-        xp = namespace(outcome)
-        max_length = xp.where(outcome.end > 0, outcome.end, np.inf)
-        max_length = xp.asarray(max_length / xp.maximum(outcome.counts.subdomains, 1))
+    if description.adaptive:
+        max_length = outcome.max_length
+    elif edges is None:
+        max_length = _length_for_lost_edges(outcome, system.size)
+    else:
+        system, max_length = _with_breakpoints(system, edges), None
     options = Options(
         rtol=rtol,
         atol=outcome.atol / _TIGHTER_ATOL * rtol / outcome.rtol,
@@ -57,6 +64,19 @@ def reference_values(
     is_beyond = (own.status == Status.TERMINATED.value) & (own.direction * (t - own.t0) > own.end)
     t = namespace(is_beyond).where(is_beyond, own.t0 + own.direction * own.end, t)
     return dense.evaluate(own_description, own, record.rows, t.astype(real_dtype()))
+
+
+def _length_for_lost_edges(outcome: Outcome, states: int) -> Scalar:
+    """With `t_eval` the edges are not kept, but their least gap is, unless they were even.
+
+    One tiny gap must not make this solve endless, so the pieces that it asks for are limited.
+    """
+    xp = namespace(outcome)
+    span = xp.where(outcome.end > 0, outcome.end, np.inf)
+    most = TRACED_REFERENCE_PIECES if is_tracing() else REFERENCE_PIECES
+    pieces = max(min(most, REFERENCE_STATES // states), 1)
+    mean = span / xp.maximum(outcome.counts.subdomains, 1)
+    return xp.asarray(xp.minimum(mean, xp.maximum(outcome.max_length, span / pieces)))
 
 
 def _with_breakpoints(system: System, edges: Float[Array, "edges"]) -> System:

@@ -34,3 +34,14 @@ def test_it_sees_a_narrow_pulse_that_the_solution_was_made_to_see(options, tmp_p
     sol = jf.load(tmp_path / "pulse.npz")
     assert_allclose(sol.u_end, 2, rtol=1e-9)
     assert_allclose(jf.estimate_error(PULSE, sol, 10), sol.u_end - 2, atol=1e-11)
+
+
+@pytest.mark.parametrize("more", [[], [1e-12]], ids=["fine", "one tiny gap"])
+@pytest.mark.parametrize("t_eval", [None, [10.0]])
+@pytest.mark.slow
+def test_it_sees_a_pulse_that_only_some_edges_resolve(t_eval, more):
+    edges = [0, *more, *np.linspace(6.06, 6.14, 41), 10]
+    problem = PULSE.replace(t_span=(0, 1000))
+    sol = jf.solve(problem, subdomains=[*edges, 1000], t_eval=t_eval)
+    assert_allclose(sol.u_end, 2, rtol=1e-9)
+    assert_allclose(jf.estimate_error(problem, sol, [10.0]), sol.u_end - 2, atol=1e-11)
