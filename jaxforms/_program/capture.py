@@ -18,7 +18,7 @@ from jaxtyping import Float
 from jaxforms._base.precision import real_dtype
 from jaxforms._base.types import Tree
 from jaxforms._program import names
-from jaxforms._program.jaxprs import own_copy
+from jaxforms._program.jaxprs import own_copy, own_literal
 from jaxforms._program.program import Program
 from jaxforms._program.rules import with_fixed_rules
 from jaxforms._program.sharding import plain_tracing
@@ -150,7 +150,7 @@ class _Builder:
                 return self._store("scalar", literal.val)
             if dtype == self.complex_dtype and reader is not None:
                 return self._lift_complex(complex(literal.val), reader)
-        return self._store("fixed", literal.val)
+        return self._store("fixed", own_literal(literal).val)
 
     def _lift_complex(self, number: complex, reader: JaxprEqn) -> Slot:
         """Store the two parts among the real scalars, and add a step that joins them."""

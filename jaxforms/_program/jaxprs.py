@@ -4,6 +4,7 @@ JAX 0.10 has open and closed jaxprs, which later versions merge into one class. 
 `eqns`, `constvars`, `invars` and `outvars`, so only this module needs to tell them apart.
 """
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
-from jax.extend.core import Jaxpr, Primitive
+from jax.extend.core import Jaxpr, Literal, Primitive
 from jax.extend.linear_util import WrappedFun
 
 from jaxforms._program import names
@@ -50,6 +51,14 @@ def consts_of(jaxpr: Jaxpr) -> Sequence[Array]:
 def own_copy(const: Array) -> Array:
     """A constant that the user's later writes to a NumPy array do not reach."""
     return const if isinstance(const, jax.Array | jax.Ref) else np.array(const)
+
+
+def own_literal(atom: Any) -> Any:
+    """The same for an operand, since JAX makes a literal of a NumPy array without axes."""
+    # A weak type comes from a Python number, which cannot change.
+    if isinstance(atom, Literal) and not atom.aval.weak_type and not np.isscalar(atom.val):
+        return Literal(own_copy(atom.val), atom.aval)
+    return atom
 
 
 def evaluate(jaxpr: Jaxpr, consts: Sequence[Array], *args: Array) -> list[Array]:
@@ -103,19 +112,27 @@ def rewrite(value: Any, change: Change) -> Any:
 
 
 def _rewrite_jaxpr(jaxpr: Jaxpr, change: Change) -> Jaxpr:
-    """It also takes the mesh out of all types, since a march has none in its own."""
-    variables = [*jaxpr.constvars, *jaxpr.invars, *(x for eqn in jaxpr.eqns for x in eqn.outvars)]
-    plain = {id(x): type(x)(kind) for x in variables if (kind := plain_type(x.aval)) is not x.aval}
+    """The result also has its own copies of NumPy's arrays, and no mesh in its types."""
+    atoms, consts = _new_atoms(jaxpr), [own_copy(const) for const in consts_of(jaxpr)]
     pairs = [(eqn, change(eqn.primitive, eqn.params)) for eqn in jaxpr.eqns]
-    if not plain and all(params is eqn.params for eqn, params in pairs):
+    same_consts = all(map(operator.is_, consts, consts_of(jaxpr)))
+    if not atoms and same_consts and all(params is eqn.params for eqn, params in pairs):
         return jaxpr
 
     def renamed(owner: Any, *fields: str) -> dict[str, list[Any]]:
-        return {name: [plain.get(id(x), x) for x in getattr(owner, name)] for name in fields}
+        return {name: [atoms.get(id(x), x) for x in getattr(owner, name)] for name in fields}
 
     eqns = [eqn.replace(params=own, **renamed(eqn, "invars", "outvars")) for eqn, own in pairs]
     parts = {"eqns": eqns, **renamed(jaxpr, "constvars", "invars", "outvars")}
     if isinstance(jaxpr, Jaxpr):
-        return jaxpr.replace(**parts)
+        return jaxpr.replace(**parts, **({"consts": consts} if consts else {}))
     # Only JAX 0.10 gets here, with a closed jaxpr that wraps an open one.
-    return jaxpr.map_jaxpr(lambda inner: inner.replace(**parts))
+    return jaxpr.replace(jaxpr=jaxpr.jaxpr.replace(**parts), consts=consts)
+
+
+def _new_atoms(jaxpr: Jaxpr) -> dict[int, Any]:
+    """By id, what takes the place of a literal, or of a variable whose type has a mesh."""
+    variables = [*jaxpr.constvars, *jaxpr.invars, *(x for eqn in jaxpr.eqns for x in eqn.outvars)]
+    plain = {id(x): type(x)(kind) for x in variables if (kind := plain_type(x.aval)) is not x.aval}
+    operands = [*jaxpr.outvars, *(x for eqn in jaxpr.eqns for x in eqn.invars)]
+    return plain | {id(x): own for x in operands if (own := own_literal(x)) is not x}

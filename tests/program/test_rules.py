@@ -76,6 +76,16 @@ def test_a_rule_is_fixed_with_the_constants_that_only_it_reads(rule, place):
     assert (slopes(first).tolist(), slopes(second).tolist()) == ([3, 3], [5, 5])
 
 
+@pytest.mark.parametrize("shape", [(), (2,)])
+@pytest.mark.parametrize("dtype", [float, int])
+@pytest.mark.parametrize("place", PLACES)
+def test_a_later_write_to_an_array_does_not_reach_a_captured_function(place, dtype, shape):
+    rates = np.full(shape, 3, dtype)
+    traced = capture(PLACES[place](lambda u: rates * jax.nn.relu(u)), U)
+    rates[...] = 5
+    assert (traced(U).tolist(), slopes(traced).tolist()) == ([3, 6], [3, 3])
+
+
 @pytest.mark.parametrize("rule", RULES)
 def test_one_function_whose_rule_reads_a_changed_global(rule):
     settings = {"slope": 11.0}
