@@ -137,15 +137,15 @@ def for_trace(demand: Demand, limits: Limits, taped: bool) -> Capacity:
     log_floats = crossings * demand.crossing_floats if demand.events else 0
     if log_floats > MOST_FLOATS:
         raise ValueError(
-            f"a buffer for {crossings:,} events would take more than 4 GB: set max_events to at "
-            f"most {MOST_FLOATS // demand.crossing_floats:,}"
+            f"a buffer for {crossings:,} events would take more than 4 GB: "
+            f"{_budgets_that_fit(demand, limits)}"
         )
     width = demand.row_floats + (demand.tape_floats if taped else 0)
     if demand.outputs is None or taped:
         rows = demand.stops + _unforeseen_rows(
             demand, limits.subdomains or TRACED_SUBDOMAINS, limits
         )
-        _require_rows(rows, MOST_FLOATS // width, demand.stops, taped)
+        _require_rows(rows, MOST_FLOATS // width, demand, limits, taped)
     else:
         # Only the subdomains that hold an output time are kept.
         every_row = demand.stops + _unforeseen_rows(demand, limits.subdomains or SUBDOMAINS, limits)
@@ -167,16 +167,38 @@ def _unforeseen_rows(demand: Demand, budget: int, limits: Limits) -> int:
     return event_budget(limits, is_traced=True) if demand.events else 0
 
 
-def _require_rows(rows: int, most: int, stops: int, taped: bool) -> None:
+def _require_rows(rows: int, most: int, demand: Demand, limits: Limits, taped: bool) -> None:
     if rows <= most:
         return
-    remedy = f"set max_subdomains to at most {most - stops:,}" if most > stops else "use fewer"
+    remedy = _budgets_that_fit(demand, limits)
+    if demand.stops >= _most_taped_rows(demand):
+        remedy = f"use fewer than {_most_taped_rows(demand):,}, counting breakpoints and events"
     reason = (
-        "since a derivative keeps them all" if taped else "or keep only some values with t_eval"
+        "since a derivative keeps them all"
+        if taped
+        else "or, if no derivative is taken, keep only some values with t_eval"
     )
     raise ValueError(
         f"a buffer for {rows:,} subdomains would take more than 4 GB: {remedy}, {reason}"
     )
+
+
+def _most_taped_rows(demand: Demand) -> int:
+    return MOST_FLOATS // (demand.row_floats + demand.tape_floats)
+
+
+def _budgets_that_fit(demand: Demand, limits: Limits) -> str:
+    """They leave room for the tape, since a march is traced before it is differentiated."""
+    free_rows = _most_taped_rows(demand) - demand.stops
+    most_events = MOST_FLOATS // demand.crossing_floats
+    settings = []
+    if demand.adaptive and 0 < free_rows < (limits.subdomains or TRACED_SUBDOMAINS):
+        settings.append(f"max_subdomains to at most {free_rows:,}")
+    if not demand.adaptive and free_rows > 0:
+        most_events = min(most_events, free_rows)
+    if demand.events and most_events < event_budget(limits, is_traced=True):
+        settings.append(f"max_events to at most {most_events:,}")
+    return "set " + " and ".join(settings)
 
 
 def dense_block(times: int, row_floats: int) -> int:

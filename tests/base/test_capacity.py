@@ -1,9 +1,11 @@
 """Buffers hold what they must, and a job that would not fit is refused."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -47,12 +49,42 @@ def test_more_output_times_do_not_fail_a_traced_solve():
     assert_allclose(sol.u_eval, np.exp(-t))
 
 
-def test_a_gradient_too_large_for_memory_is_refused_with_a_remedy_that_works():
-    def end(k, budget):
-        problem = jf.ODE(lambda t, u: -k * u, (0, 1), np.ones(100_000))
-        return jf.solve(problem, t_eval=[1.0], max_subdomains=budget).u_eval.sum()
+def named_budgets(error):
+    pairs = re.findall(r"(max_\w+) to at most ([\d,]+)", str(error))
+    return {name: int(number.replace(",", "")) for name, number in pairs}
 
-    with pytest.raises(ValueError, match=r"4 GB: set max_subdomains to at most \d+,") as caught:
-        jax.eval_shape(jax.grad(lambda k: end(k, None)), 1.0)
-    budget = int(str(caught.value).split("at most ")[1].split(",")[0])
-    assert jax.eval_shape(jax.grad(lambda k: end(k, budget)), 1.0).shape == ()
+
+@given(DEMANDS, st.none() | st.integers(1, 10**8), st.none() | st.integers(1, 10**8))
+def test_the_budgets_that_a_refusal_names_fit_with_a_derivative(demand, subdomains, events):
+    def trace_and_differentiate(max_subdomains, max_events):
+        for taped in False, True:
+            capacity.for_trace(demand, Limits(max_subdomains, max_events), taped)
+
+    assume(demand.stops < capacity.MOST_FLOATS // (demand.row_floats + demand.tape_floats))
+    budgets = {"max_subdomains": subdomains, "max_events": events}
+    try:
+        trace_and_differentiate(**budgets)
+    except ValueError as error:
+        trace_and_differentiate(**budgets | named_budgets(error))
+
+
+@pytest.mark.parametrize(
+    ("options", "has_event", "name"),
+    [
+        ({"t_eval": [1.0]}, False, "max_subdomains"),
+        pytest.param({}, False, "max_subdomains", marks=pytest.mark.slow),
+        pytest.param({"subdomains": 10}, True, "max_events", marks=pytest.mark.slow),
+    ],
+)
+def test_a_gradient_too_large_for_memory_is_refused_with_a_remedy_that_works(
+    options, has_event, name
+):
+    events = jf.Event(lambda t, u: u[0] - 0.5, terminal=True) if has_event else ()
+
+    def end(k, budgets):
+        problem = jf.ODE(lambda t, u: -k * u, (0, 1), np.ones(100_000), events=events)
+        return jf.solve(problem, **options, **budgets).u_end.sum()
+
+    with pytest.raises(ValueError, match=f"4 GB: set {name} to at most") as caught:
+        jax.eval_shape(jax.grad(lambda k: end(k, {})), 1.0)
+    assert jax.eval_shape(jax.grad(lambda k: end(k, named_budgets(caught.value))), 1.0).shape == ()
