@@ -7,10 +7,11 @@ each rule is traced at once, and replaced by one that replays the trace.
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 from jax import Array
+from jax.errors import UnexpectedTracerError
 from jax.extend.core import Jaxpr, Primitive
 from jax.extend.linear_util import WrappedFun, wrap_init
 from jax.interpreters import ad
@@ -25,12 +26,24 @@ from jaxforms._program.jaxprs import (
     rewrite,
     rewrite_params,
 )
+from jaxforms._program.tracers import is_traced
 
 # A rule may call functions with rules, and most call their own function, so there is no last one.
 # Three orders cover the second derivatives of a solution, on top of the solver's own Jacobian.
 FIXED_ORDERS = 3
 
 Zeros = tuple[bool, ...]  # for each argument, whether its tangent is known to be zero
+
+
+class ClosureError(Exception):
+    """A rule reads a traced value that is not among its arguments. JAX's loops fail on that too."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "the rule of a custom_jvp or custom_vjp function closes over a traced value, such as "
+            "one of `args` or an input of jit, vmap or grad: pass that value to the function as "
+            "an ordinary argument, not by a closure or in nondiff_argnums"
+        )
 
 
 class _Trace(NamedTuple):
@@ -61,6 +74,8 @@ def _fix_jvp(params: Params, orders: int) -> WrappedFun:
         try:
             jaxpr, consts, zero_results = original.call_wrapped(*zeros)
             traces[zeros] = (*_fix_trace(jaxpr, consts, orders), zero_results)
+        except UnexpectedTracerError:
+            errors[zeros] = ClosureError()
         except Exception as error:
             # A rule may refuse a derivative that nobody will ask for, so its error must wait.
             errors[zeros] = error
@@ -90,18 +105,28 @@ def _cases_to_trace(params: Params, orders: int) -> list[Zeros]:
 
 def _fix_vjp(params: Params, orders: int) -> Params:
     """The parameters that make up a reverse rule."""
-    forward, backward = params[names.VJP_FORWARD], params[names.VJP_BACKWARD]
     if orders == 0:
-        return {
-            names.VJP_FORWARD: _in_place_of(forward, _untraced(forward.call_wrapped)),
-            names.VJP_BACKWARD: _in_place_of(backward, _untraced(backward.call_wrapped)),
-            names.VJP_STRUCTURE: _untraced(params[names.VJP_STRUCTURE]),
-        }
+        return _untraced_vjp(params, forward=params[names.VJP_FORWARD].call_wrapped)
     try:
         return _trace_vjp(params, orders)
+    except (ClosureError, UnexpectedTracerError):
+        return _untraced_vjp(params, forward=_refuse_closure)
     except Exception:
         # It may still work for fewer arguments. Left as it is, it equals no other rule.
         return {}
+
+
+def _untraced_vjp(params: Params, forward: Callable[..., Any]) -> Params:
+    backward = params[names.VJP_BACKWARD]
+    return {
+        names.VJP_FORWARD: _in_place_of(params[names.VJP_FORWARD], _untraced(forward)),
+        names.VJP_BACKWARD: _in_place_of(backward, _untraced(backward.call_wrapped)),
+        names.VJP_STRUCTURE: _untraced(params[names.VJP_STRUCTURE]),
+    }
+
+
+def _refuse_closure(*_: Any) -> NoReturn:
+    raise ClosureError
 
 
 def _trace_vjp(params: Params, orders: int) -> Params:
@@ -146,6 +171,8 @@ def _trace_backward(backward: WrappedFun, given: Sequence[Any], orders: int) -> 
 
 def _fix_trace(jaxpr: Jaxpr, consts: Sequence[Array], orders: int) -> _Trace:
     """The trace of a rule. The rules within it are needed for derivatives one order higher."""
+    if is_traced(consts):
+        raise ClosureError
     return _Trace(
         jaxpr=rewrite(jaxpr, partial(with_fixed_rules, orders=orders - 1)),
         consts=[own_copy(const) for const in consts],
@@ -158,7 +185,7 @@ def _argument_types(params: Params) -> list[Any]:
 
 
 def _untraced(run: Callable[..., Any]) -> FixedRule:
-    """A rule beyond the fixed orders, which the digest passes over."""
+    """A rule that only raises or is beyond the fixed orders, which the digest passes over."""
     return FixedRule(traces=(), run=run)
 
 

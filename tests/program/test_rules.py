@@ -7,8 +7,10 @@ import pytest
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
+import jaxforms as jf
 from jaxforms._program.capture import capture
 from jaxforms._program.digest import digest
+from jaxforms._program.rules import ClosureError
 
 U = np.array([1.0, 2.0])
 
@@ -151,16 +153,46 @@ def test_a_rule_that_refuses_does_so_only_when_it_is_needed():
             slopes(traced)
 
 
-def test_rules_that_close_over_different_tracers_differ():
-    @jax.jit
-    def both(a, b):
-        first, again, second = (capture(with_jvp(lambda x=x: x), U) for x in (a, a, b))
-        assert first.program == again.program != second.program
-        assert "traced" in digest(first).obstacle
-        return slopes(first), slopes(second)
+@pytest.mark.parametrize("transform", [jax.jit, jax.vmap])
+@pytest.mark.parametrize("rule", RULES)
+def test_a_rule_that_closes_over_a_tracer_is_refused_when_it_is_needed(rule, transform):
+    traced = lambda k: capture(rule(lambda: k), U)
+    np.testing.assert_array_equal(transform(lambda k: k * traced(k)(U)[1])(U), 2 * U)
+    with pytest.raises(ClosureError, match="ordinary argument"):
+        transform(lambda k: slopes(traced(k)))(U)
 
-    np.testing.assert_array_equal(both(3.0, 5.0), [[3, 3], [5, 5]])
-    np.testing.assert_array_equal(both(U, 2 * U), [U, 2 * U])
+
+@pytest.mark.slow
+def test_solve_names_a_rule_that_closes_over_a_tracer_and_the_remedy_works():
+    def end(f, k):
+        return jf.solve(jf.ODE(f, (0, 1), 1, args=(k,))).u_end
+
+    with pytest.raises(ClosureError, match="closes over a traced value"):
+        end(lambda t, u, k: -with_jvp(lambda: k)(u), 1.0)
+    for transform in jax.jit, jax.grad:
+        with pytest.raises(ClosureError, match="closes over a traced value"):
+            transform(lambda k: end(lambda t, u, _: -with_jvp(lambda: k)(u), 1.0))(1.0)
+
+    times = jax.custom_jvp(lambda k, u: k * u)
+    times.defjvps(lambda dk, _, k, u: dk * u, lambda du, _, k, u: k * du)
+    np.testing.assert_allclose(end(lambda t, u, k: -times(k, u), 2.0), np.exp(-2))
+
+
+def test_a_rule_that_no_derivative_reaches_is_no_obstacle_to_a_checkpoint():
+    """On jax 0.10 `expi` holds a rule that closes over a tracer, behind a rule of its own."""
+    traced = capture(jax.scipy.special.expi, U)
+    assert digest(traced).obstacle is None
+    np.testing.assert_allclose(slopes(traced), np.exp(U) / U)
+
+
+def test_a_batching_rule_is_named_as_an_obstacle_to_a_checkpoint():
+    same = jax.custom_batching.custom_vmap(lambda u: u)
+
+    @same.def_vmap
+    def batched(size, is_batched, u):
+        return u, is_batched[0]
+
+    assert digest(capture(same, U)).obstacle == "a Python function, `batched`"
 
 
 def test_the_tangent_solver_of_a_root_is_part_of_the_program():
