@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 
+from jaxforms._inputs.checks import is_key
 from jaxforms._sweep.columns import Column, stacked
 
 # Of one axis: the names that vary along it, each with a label for each position.
@@ -21,7 +23,11 @@ def label_axes(columns: list[Column]) -> list[Labels]:
 
 
 def _text(value: Any) -> str:
-    return getattr(value, "__name__", None) or str(value)
+    text = getattr(value, "__name__", None) or str(value)
+    # JAX prints a random key on two lines, with its type.
+    for key in filter(is_key, jax.tree.leaves(value)):
+        text = text.replace(repr(key), f"key{jax.random.key_data(key).tolist()}")
+    return text
 
 
 def name_of(axis: Labels) -> str:
