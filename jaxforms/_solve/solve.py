@@ -3,6 +3,7 @@
 from typing import Any
 
 from jaxforms._base.status import SolveError, StartError, Status
+from jaxforms._inputs.checks import as_switch
 from jaxforms._march.options import Options, shows_options
 from jaxforms._march.plan import make_plan
 from jaxforms._problem.problem import Problem, system_of
@@ -27,11 +28,13 @@ def solve(problem: Problem, **options: Any) -> Solution:
     """
     system = system_of(problem)
     chosen = Options.of(options, system)
+    # None would mean the default here too, which is True, though it reads as False.
+    throw = as_switch(options.get("throw", chosen.throw), "throw")
     if chosen.t_eval is not None:
         require_within(chosen.t_eval, system.t0, system.t1, "t_eval")
     description, record = run(system, make_plan(system, chosen), chosen.limits, chosen.progress)
     solution = Solution(_record=record, t_eval=chosen.t_eval, _description=description)
-    if chosen.throw and not is_traced(record.outcome) and not solution.success:
+    if throw and not is_traced(record.outcome) and not solution.success:
         never_started = solution.status in _BAD_STARTS and solution._outcome.end == 0
         raise (StartError if never_started else SolveError)(solution)
     return solution

@@ -48,3 +48,8 @@ def test_every_option_shows_in_the_help_of_solve():
     assert list(inspect.signature(jf.solve).parameters) == ["problem", *OPTION_NAMES]
     headings = [line for line in inspect.getdoc(jf.solve).splitlines() if not line.startswith(" ")]
     assert set(OPTION_NAMES) <= {name for line in headings for name in line.split(", ")}
+
+
+def test_none_is_not_taken_for_a_choice_of_throw():
+    with pytest.raises(ValueError, match="throw must be one of False, True; got None"):
+        jf.solve(jf.ODE(lambda t, u: -u, (0, 1), 1), throw=None)
