@@ -10,6 +10,8 @@ from typing import NamedTuple
 # Limits of size. Past each of them the input is refused, or the solve ends with a status.
 MOST_FLOATS = 2**29  # in the buffers of one solve, which is 4 GB
 MOST_FIXED_SUBDOMAINS = 10_000_000
+MOST_ORDER, MOST_HIDDEN = 100, 10_000  # of a form; far past any use, so a larger one is a slip
+MOST_NEWTON_POINTS = 16  # past that the collocation matrix has nearly dependent eigenvectors
 MOST_DENSE_STATES = 2000  # a larger dense Jacobian takes seconds to factorise, and gigabytes
 MOST_NEURON_POINTS = 50_000_000  # the trainers of all weights store a sigmoid for each
 MOST_GAUSS_NEWTON_WORK = 50_000_000  # in one Jacobian of Levenberg-Marquardt
@@ -41,11 +43,17 @@ _CHUNK_CROSSINGS, _BLOCK_CROSSINGS = 192, 16
 _PAGE_FLOATS = 2**13
 _LEAST_PAGE_ROWS = 16
 _MOST_UNPAGED_FLOATS = 4 * _PAGE_FLOATS
+MOST_COPIED_FLOATS = 50_000  # past that, copying a result out of a kernel costs more than it saves
 
 # A known solution is evaluated in blocks of a few sizes: little memory, and few compilations.
 _DENSE_FLOATS = 2**19
 _DENSE_TIMES = 16, 256
 SWEEP_VALUES = 2**18  # the times of all members that are looked up at once
+
+# The most pieces into which `estimate_error` cuts a span to match the finest of a solution's edges.
+REFERENCE_PIECES = 2**16  # well under a second for a small problem
+TRACED_REFERENCE_PIECES = 2 * TRACED_SUBDOMAINS  # half of its buffer
+REFERENCE_STATES = 2**21  # in all pieces together, whose rows then take about 200 MB
 
 # The blocks of a sweep.
 _CPU_BYTES, _ACCELERATOR_BYTES = 2**26, 2**31  # of working memory on each device
@@ -130,15 +138,15 @@ def for_trace(demand: Demand, limits: Limits, taped: bool) -> Capacity:
     log_floats = crossings * demand.crossing_floats if demand.events else 0
     if log_floats > MOST_FLOATS:
         raise ValueError(
-            f"a buffer for {crossings:,} events would take more than 4 GB: set max_events to at "
-            f"most {MOST_FLOATS // demand.crossing_floats:,}"
+            f"a buffer for {crossings:,} events would take more than 4 GB: "
+            f"{_budgets_that_fit(demand, limits)}"
         )
     width = demand.row_floats + (demand.tape_floats if taped else 0)
     if demand.outputs is None or taped:
         rows = demand.stops + _unforeseen_rows(
             demand, limits.subdomains or TRACED_SUBDOMAINS, limits
         )
-        _require_rows(rows, MOST_FLOATS // width, demand.stops, taped)
+        _require_rows(rows, MOST_FLOATS // width, demand, limits, taped)
     else:
         # Only the subdomains that hold an output time are kept.
         every_row = demand.stops + _unforeseen_rows(demand, limits.subdomains or SUBDOMAINS, limits)
@@ -160,16 +168,38 @@ def _unforeseen_rows(demand: Demand, budget: int, limits: Limits) -> int:
     return event_budget(limits, is_traced=True) if demand.events else 0
 
 
-def _require_rows(rows: int, most: int, stops: int, taped: bool) -> None:
+def _require_rows(rows: int, most: int, demand: Demand, limits: Limits, taped: bool) -> None:
     if rows <= most:
         return
-    remedy = f"set max_subdomains to at most {most - stops:,}" if most > stops else "use fewer"
+    remedy = _budgets_that_fit(demand, limits)
+    if demand.stops >= _most_taped_rows(demand):
+        remedy = f"use fewer than {_most_taped_rows(demand):,}, counting breakpoints and events"
     reason = (
-        "since a derivative keeps them all" if taped else "or keep only some values with t_eval"
+        "since a derivative keeps them all"
+        if taped
+        else "or, if no derivative is taken, keep only some values with t_eval"
     )
     raise ValueError(
         f"a buffer for {rows:,} subdomains would take more than 4 GB: {remedy}, {reason}"
     )
+
+
+def _most_taped_rows(demand: Demand) -> int:
+    return MOST_FLOATS // (demand.row_floats + demand.tape_floats)
+
+
+def _budgets_that_fit(demand: Demand, limits: Limits) -> str:
+    """They leave room for the tape, since a march is traced before it is differentiated."""
+    free_rows = _most_taped_rows(demand) - demand.stops
+    most_events = MOST_FLOATS // demand.crossing_floats
+    settings = []
+    if demand.adaptive and 0 < free_rows < (limits.subdomains or TRACED_SUBDOMAINS):
+        settings.append(f"max_subdomains to at most {free_rows:,}")
+    if not demand.adaptive and free_rows > 0:
+        most_events = min(most_events, free_rows)
+    if demand.events and most_events < event_budget(limits, is_traced=True):
+        settings.append(f"max_events to at most {most_events:,}")
+    return "set " + " and ".join(settings)
 
 
 def dense_block(times: int, row_floats: int) -> int:
