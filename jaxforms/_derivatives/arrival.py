@@ -40,7 +40,7 @@ def arrival_correction(
     if not system.explicit:
         return jnp.zeros_like(u)
     system, t, u, du = lax.stop_gradient((system, t, u, du))
-    g_t, g_u = jax.grad(lambda *at: surface(system, event, *at, du), (0, 1))(t, u)
+    g_t, g_u = jax.grad(lambda t, u: surface(system, event, t, u, du), (0, 1))(t, u)
     rounding = epsilon() * (jnp.abs(g_t * t) + jnp.abs(g_u * u).sum())
     back = direction * _BACK_ROUNDINGS * rounding / jnp.abs(g_t + (g_u * du).sum())
     missing = -system.G(t - back, u - back * du, du)  # which is f - du

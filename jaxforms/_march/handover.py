@@ -7,7 +7,7 @@ from jaxforms._base.trees import select
 from jaxforms._base.types import Flag, Integer
 from jaxforms._march.attempt import Attempt
 from jaxforms._march.ending import Ending
-from jaxforms._march.events.firing import next_watch
+from jaxforms._march.events.firing import End, next_watch
 from jaxforms._march.job import Job
 from jaxforms._march.state import State
 from jaxforms._march.stops import END, SWITCH, Stops, jumps_at
@@ -40,19 +40,19 @@ def hand_over(
     if new.phase is not None:
         new = new._replace(phase=new.phase._replace(is_over=kind == SWITCH))
     if ending.events is not None:
-        new = _after_events(job, stops, new, attempt, ending)
+        new = _after_events(job, new, attempt, ending)
     if ending.exit is not None:
         new = _after_surfaces(job, stops, new, attempt, ending)
     is_terminated = _is_terminated(job, state, new, ending)
     return new._replace(status=_status(job, stops, new, attempt, verdict, is_terminated, kind))
 
 
-def _after_events(job: Job, stops: Stops, new: State, attempt: Attempt, ending: Ending) -> State:
+def _after_events(job: Job, new: State, attempt: Attempt, ending: Ending) -> State:
     """Bring the watch up to date, and restart after a reset."""
     system, old, events = job.system, new.watch, ending.events
     assert old is not None and events is not None
-    t = attempt.task.sub.clock.time(new.elapsed)
-    watch = next_watch(system, old, events, t, ending.u, new.u, attempt.is_empty)
+    end = End(elapsed=ending.elapsed, u=ending.u, du=ending.du)
+    watch = next_watch(system, old, events, attempt.task.sub, end, new.u)
     if not system.explicit and system.restarts:
         is_reset = (events.acting & system.resetting_events).any()
         watch = watch._replace(is_ending=is_reset & (events.acting & system.terminal_events).any())

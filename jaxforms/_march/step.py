@@ -77,7 +77,8 @@ def _unless_pulse_hides(job: Job, stops: Stops, task: Task, trial: Trial) -> Tri
         return jax.jvp(pulses, (sub.times(s), u), (sub.h, sub.h * du))
 
     ends = jnp.arange(2.0), jnp.stack([sub.u0, piece.u_end]), jnp.stack([task.du0, piece.du_end])
-    (may_hide,) = may_hide_pulse(*jax.vmap(arguments)(*ends), 1.0)
+    z, slope = jax.vmap(arguments)(*ends)
+    (may_hide,) = may_hide_pulse(z, slope, widths=1.0)
     may_hide &= verdict.converged & (sub.length > NARROWEST_TICKS * stops.tick(sub.start))
     refused = verdict._replace(
         converged=jnp.bool(False), growth=jnp.full_like(sub.length, _PULSE_GROWTH)

@@ -52,8 +52,8 @@ def with_switches(
     parts = _Parts(equation, t, states, numbers)
     survey = parts.survey()
     if survey.wide and not any(step.holds_any(names.CALLBACKS) for step in equation.program.steps):
-        held, surfaces = parts.held(survey), parts.of_state(survey, _surfaces)
-        parts = replace(parts, free=only_kinks(held, surfaces, parts.shapes(survey), survey.wide))
+        all_held = parts.held(survey), parts.of_state(survey, _surfaces)
+        parts = replace(parts, free=only_kinks(*all_held, parts.shapes(survey), survey.wide))
         survey = parts.survey()
     timed, surfaces = survey.timed, survey.surfaces
     switches = Switches(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from jaxforms._base.precision import real_dtype
@@ -17,6 +17,7 @@ from jaxforms._problem import sliding
 from jaxforms._problem.sliding import FAR, NEAR, Sides
 from jaxforms._problem.switches import Switches
 from jaxforms._program.capture import Captured
+from jaxforms._program.members import when
 from jaxforms._program.pointwise import at_points
 from jaxforms._program.switches.reader import Modes
 from jaxforms._program.switches.sites import Reading
@@ -161,11 +162,11 @@ class System:
         if self.sides is None:
             return near
 
-        def slid() -> Array:
+        def slid(near: Array) -> Array:
             mean = self._mean if near.ndim == 1 else jax.vmap(self._mean, -1, -1)
             return mean(near, self._side(FAR, t, *states), t, *states).value
 
-        return lax.cond(self.sides.is_sliding, slid, lambda: near)
+        return when(self.sides.is_sliding, slid, near)
 
     def _side(self, side: int, t: Array, *states: Array) -> Array:
         if states[0].ndim == 1:
@@ -212,8 +213,8 @@ class System:
         """Of the far side in the motion along a surface; a half where there is none."""
         assert self.sides is not None
         at = t, *self._states(u, du)
-        share = lambda: self._mean(self._side(NEAR, *at), self._side(FAR, *at), *at).share
-        return lax.cond(self.sides.is_sliding, share, lambda: jnp.full((), 0.5, u.dtype))
+        share = lambda _: self._mean(self._side(NEAR, *at), self._side(FAR, *at), *at).share
+        return when(self.sides.is_sliding, share, jnp.full((), 0.5, u.dtype))
 
     def state_pulses(self, t: Scalar, u: Vector, du: Vector) -> Float[Array, "pulses"]:
         assert self.switches.state_pulses is not None

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -14,10 +15,19 @@ from jaxforms._march.events.functions import event_sampler
 from jaxforms._march.events.log import Log, Logger
 from jaxforms._march.events.sampling import Curve
 from jaxforms._march.events.search import Quest, Search, search
-from jaxforms._march.events.watch import Watch, is_still_zero, no_debt
+from jaxforms._march.events.watch import Watch, has_just_passed, is_still_zero, no_debt
+from jaxforms._problem.subdomain import Subdomain
 from jaxforms._problem.system import EventFlags, PerEvent, System
 from jaxforms._program.members import when
 from jaxforms._trainers.base import Piece, Task
+
+
+class End(NamedTuple):
+    """Of a subdomain, before any reset."""
+
+    elapsed: Scalar
+    u: Vector
+    du: Vector
 
 
 class Events(NamedTuple):
@@ -81,23 +91,27 @@ def find_events(
 
 
 def next_watch(
-    system: System, old: Watch, events: Events, t: Scalar, u: Vector, reset: Vector, is_empty: Flag
+    system: System, old: Watch, events: Events, sub: Subdomain, end: End, reset: Vector
 ) -> Watch:
-    """After a subdomain that ends with the state `u`, which the resets and jumps make `reset`."""
-    found, cut, raw = events.search, events.search.cut, system.events(t, u)
+    """After a subdomain, at whose `end` the resets and jumps make the state `reset`."""
+    found, cut, t = events.search, events.search.cut, sub.clock.time(end.elapsed)
+    raw, slope = jax.jvp(system.events, (t, end.u), (sub.h, sub.h * end.du))
     # At a cut the search knows the signs only from a little earlier.
     is_clear = cut.occurred & ~cut.fired & (jnp.abs(raw) > events.band)
+    value = jnp.where(is_clear, raw, found.window.value)
+    # A surface on which the solution may now stay is passed by a hair.
+    value = jnp.where(has_just_passed(raw, slope) & (raw * value > 0), 0, value)
     flowed = old._replace(
         raw=raw,
-        slope=jnp.where(cut.occurred, cut.slope, old.slope),
-        on_surface=cut.fired,
+        slope=slope,
+        on_surface=value == 0,
         far_side=jnp.where(cut.fired, jnp.sign(cut.slope), found.departure.forbidden),
     )
+    is_empty = (end.elapsed == sub.start) & ~cut.occurred
     new = select(old.debt.exists, old, select(is_empty, old._replace(raw=raw), flowed))
-    stays = is_still_zero(raw, system.events(t, reset), new.slope)
     return new._replace(
-        value=jnp.where(old.debt.exists, old.value, jnp.where(is_clear, raw, found.window.value)),
-        on_surface=new.on_surface & stays,
+        value=jnp.where(old.debt.exists, old.value, value),
+        on_surface=new.on_surface & is_still_zero(raw, system.events(t, reset), new.slope),
         postponed=events.postponed,
         debt=no_debt(len(raw)),
         crossings=old.crossings + events.crossings,

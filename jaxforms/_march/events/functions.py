@@ -25,19 +25,20 @@ def noise_of_events(system: System, t: Scalar, u: Vector, error: Vector) -> Nois
 
 
 def event_sampler(system: System, task: Task, curve: Curve, error: Vector, watch: Watch) -> Sampler:
-    """After a reset that left g at its root, what the search left of it is taken off."""
+    """Where g starts on its root, what the search has left of it is taken off."""
     sub, pulses = task.sub, system.functions.event_pulses
     noise, at_start = noise_of_events(system, sub.t0, sub.u0, error), system.events(sub.t0, sub.u0)
-    at_reset = task.fresh & watch.on_surface
-    offset = jnp.where(at_reset, at_start, 0)
+    offset = jnp.where(watch.on_surface, at_start, 0)
 
     def with_slopes(t: Scalar, u: Vector, du: Vector) -> Raw:
         def along(function: Callable[[Scalar, Vector], Array]) -> tuple[Array, Array]:
             return jax.jvp(function, (t, u), (sub.h, sub.h * du))
 
         g, slope = along(system.events)
-        arguments = pulses and along(lambda t, u: pulses(t, u[: system.size], system.args))
-        return Raw(g=g - offset, slope=slope, pulses=arguments)
+        raw = Raw(g=noise.snapped(g - offset), slope=slope)
+        if pulses is None:
+            return raw
+        return raw._replace(pulses=along(lambda t, u: pulses(t, u[: system.size], system.args)))
 
     def read(s: Fractions) -> Raw:
         u, du = curve(s)
@@ -54,5 +55,5 @@ def event_sampler(system: System, task: Task, curve: Curve, error: Vector, watch
         first_value=jnp.where(is_read_anew, noise.snapped(at_start - offset), watch.value),
         directions=system.event_directions,
         cutting=system.cutting_events,
-        at_reset=at_reset,
+        at_reset=task.fresh & watch.on_surface,
     )

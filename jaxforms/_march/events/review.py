@@ -35,7 +35,9 @@ def review(
 
     side = jnp.sign(watch.value)
     jumped = has_moved & (side != 0) & (side * noise.snapped(g) <= 0) & (asked * side <= 0)
-    lies_on = is_zero & (side == 0) & ~watch.on_surface & _may_be_floors(system)
+    lies_on = (
+        (is_zero | watch.on_surface) & (side == 0) & (watch.far_side == 0) & _may_be_floors(system)
+    )
     if _may_be_floors(system).any():
         find = lambda lies_on: lies_on & _are_floors(system, t, u, du, direction)
         lies_on = when(lies_on.any(), find, lies_on)

@@ -26,7 +26,7 @@ Curve = Callable[[Fractions], tuple[Array, Array]]
 
 
 class Raw(NamedTuple):
-    """The functions at some fractions as they are computed, with their slopes in s."""
+    """The functions at some fractions with their slopes in s."""
 
     g: AtSamples
     slope: AtSamples
@@ -46,7 +46,7 @@ class Samples(NamedTuple):
 class Noise(NamedTuple):
     """How far from the truth each function may be."""
 
-    rounding: PerEvent  # a value within this is zero, or it would cross again and again
+    rounding: PerEvent
     error: PerEvent  # from that of the solution
 
     @property
@@ -58,6 +58,7 @@ class Noise(NamedTuple):
         return jnp.abs(slope) <= steepest
 
     def snapped(self, g: Array) -> Array:
+        """Zero within rounding, where an event would otherwise cross again and again."""
         return jnp.where(jnp.abs(g) <= self.rounding, 0, g)
 
 
@@ -78,7 +79,7 @@ class Sampler(NamedTuple):
         raw = self.read(s)
         slope = jnp.where(jnp.isfinite(raw.slope), raw.slope, 0)
         first = jnp.where(jnp.isnan(value), raw.g[0], value)
-        g = jnp.concatenate([first[None], self.noise.snapped(raw.g[1:])])
+        g = jnp.concatenate([first[None], raw.g[1:]])
 
         # Where g creeps along within its noise, it keeps the sign that it last had for certain.
         is_quiet = (jnp.abs(raw.g) <= self.noise.band) & self.noise.is_flat(slope)

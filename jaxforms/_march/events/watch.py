@@ -38,7 +38,7 @@ class Watch(NamedTuple):
     value: PerEvent  # g at the end of the last subdomain, with the sign that it has for certain
     raw: PerEvent  # the same as it was computed, before any reset
     slope: PerEvent  # dg/ds at the last cut
-    on_surface: EventFlags  # the event has just fired, and the resets left g at zero
+    on_surface: EventFlags  # g was at zero there, and the resets left it so
     far_side: PerEvent  # the sign towards which g was crossing, until it has left zero; else 0
     postponed: EventFlags  # it fired with another, and its own reset is still to come
     debt: Debt
@@ -77,6 +77,11 @@ def first_watch(events: int) -> Watch:
         last_reset=jnp.zeros(()),
         rapid_resets=jnp.int32(0),
     )
+
+
+def has_just_passed(g: PerEvent, slope: PerEvent) -> EventFlags:
+    """Whether a root lies behind by no more than the search can resolve."""
+    return (g * slope > 0) & is_still_zero(0 * g, g, slope)
 
 
 def is_still_zero(before: PerEvent, after: PerEvent, slope: PerEvent) -> EventFlags:

@@ -25,8 +25,10 @@ from jaxforms._problem.subdomain import Subdomain
 from jaxforms._problem.system import System
 from jaxforms._trainers.base import Piece, Task
 
-# The exit lies so far past the surface, so that an event on that surface comes first.
-_ROUNDING_ULPS = 16
+_ROUNDING_ULPS = 16  # of each term of x
+# The exit lies past the surface by that rounding, so that an event on the surface comes first, but
+# by no more than so many epsilon of the subdomain.
+_MOST_OVERSHOOT = 100
 
 
 class Found(NamedTuple):
@@ -44,7 +46,7 @@ def find_exit(
     first, noise = system.surfaces(*start), _noise(system, start, sub, piece)
     # A start that noise has put past a bound counts as lying on it.
     at_start = jnp.append(distance(first), 0)
-    lift = 2 * noise.rounding - jnp.minimum(at_start, 0)
+    lift = jnp.where(at_start <= noise.band, noise.rounding - jnp.minimum(at_start, 0), tiny())
     sampler = _sampler(system, stance, sub, curve, noise, lift)
     quest = Quest(sampler, far_side=0 * lift, fresh=task.fresh, until=jnp.ones_like(sub.length))
     found = search(quest, Log(entries=jnp.zeros(0), count=jnp.int32(0)), is_searched.astype(int))
@@ -56,13 +58,18 @@ def find_exit(
     rises = jnp.append(last.upper - last.x < last.x - last.lower, False)
     stayed_near = jnp.append(distance(midway), 0) <= jnp.maximum(at_start, 0) + noise.rounding
     was_crossed = jnp.append(jnp.tile(stance.crossed, 2), False)
-    is_instant = found.cut.occurred & jnp.append(first.lower == first.upper, False)[guard]
     exit = Exit(
         guard=guard,
         rises=rises[guard],
         is_return=found.cut.occurred & (was_crossed & stayed_near)[guard],
         is_faint=noise.is_flat(found.cut.slope)[guard],
     )
+    has_no_width = found.cut.occurred & jnp.append(first.lower == first.upper, False)[guard]
+    is_instant = has_no_width | (exit.is_return & ~exit.is_faint)
+    overshoot = jnp.fmin(
+        (noise.rounding / jnp.abs(found.cut.slope))[guard], _MOST_OVERSHOOT * epsilon()
+    )
+    s = jnp.minimum(s + jnp.where(exit.occurred, overshoot, 0), 1)
     s = jnp.where(is_instant, 0, jnp.where(is_searched, s, 1))
     return Found(exit=exit, s=s, is_instant=is_instant, windows=found.windows)
 

@@ -35,6 +35,7 @@ _LEAST_SHARE, _MOST_SHARE = 1e-4, 0.3
 # Where terms that should cancel are rounded differently, Newton gets close and no closer. The
 # share then grows at once, and shrinks again slowly.
 _STALLED_CHANGE, _SHARE_GROWTH, _SHARE_DECAY = 100, 30, 0.9
+_LEFT_BY_ITERATION = 40  # times that share, at the most, since its convergence is only estimated
 _LEAST_EPSILONS = 4  # no change can be told to be smaller than so many, nor than as much rounding
 _NOTABLE_ROUNDING = 0.01 * _LEAST_SHARE  # of the tolerance; less is not worth sampling again
 
@@ -135,7 +136,7 @@ class NewtonMethod:
             u_end=it.at.U[:, -1],
             du_end=K[:, -1],
             size=size,
-            error=solved.error,
+            error=solved.error + _LEFT_BY_ITERATION * (memory.share * scale + epsilon() * size),
         )
         verdict = Verdict(
             done=jnp.bool(True),
