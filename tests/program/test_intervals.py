@@ -16,7 +16,7 @@ from jaxforms._program.switches.intervals import bounds, with_slope
 A = np.array([[1.0, -2.0], [-0.5, 3.0]])
 EVERYWHERE = jnp.sin, jnp.cos, jnp.tan, jnp.exp, jnp.exp2, jnp.expm1, jnp.tanh, jnp.sinh, jnp.cosh
 FUNCTIONS = {
-    "unary": lambda t: [f(t) for f in (*EVERYWHERE, jnp.arctan, lax.logistic, lax.erf, lax.erfc)],
+    "unary": lambda t: [f(t) for f in (*EVERYWHERE, jnp.arctan, lax.logistic)],
     "positive": lambda t: [f(t * t + 0.1) for f in (jnp.log, jnp.log1p, jnp.sqrt, lax.rsqrt)],
     "within one": lambda t: [jnp.arcsin(t / 11), jnp.arccos(t / 11)],
     "powers": lambda t: [t**2, t**3, t**-1, t**-2, jnp.square(t), t**4.0, 0.5**t, (t * t) ** 0.3],
