@@ -1,4 +1,4 @@
-"""Switched models against diffrax and SciPy, which are told the switching times while we are not."""
+"""Switched models against diffrax and SciPy, which alone are told the switching times."""
 
 import warnings
 from collections.abc import Callable
@@ -52,7 +52,9 @@ def friction(t: Any, u: Any, sign: Any, xp: Any) -> list[Any]:
 
 MODELS = {
     "dosing": Model(dosing, lambda t, u: jnp.where(t % 24 < 1, 1.0, 0.0), 24 * 90, [0, 0]),
-    "hourly measurements": Model(building, lambda t, u: jnp.interp(t, HOURS, WEATHER), 8760, [15, 15]),
+    "hourly measurements": Model(
+        building, lambda t, u: jnp.interp(t, HOURS, WEATHER), 8760, [15, 15]
+    ),
     "thermostat": Model(thermostat, lambda t, u: jnp.where(u[2] < 20, 1.0, 0.0), 240, [15, 15, 15]),
     "friction": Model(friction, lambda t, u: jnp.sign(u[1]), 500, [0, 1]),
 }
@@ -72,7 +74,7 @@ class Told(NamedTuple):
 
 def told_of(model: Model) -> Told:
     if model.smooth is building:
-        return Told(HOURS[HOURS <= model.end], WEATHER)
+        return Told(HOURS[model.end >= HOURS], WEATHER)
     sol = jf.solve(problem_of(model), rtol=1e-13)
     middles = (sol.edges[1:] + sol.edges[:-1]) / 2
     u = sol(middles)
@@ -144,7 +146,9 @@ def scipy(model: Model, told: Told, t: np.ndarray) -> Settings:
         with warnings.catch_warnings(action="ignore"):
             for k, own in enumerate(inner):
                 times = [told.edges[k], *own, told.edges[k + 1]]
-                found = odeint(f, u, times, (k,), tfirst=True, rtol=rtol, atol=rtol, mxstep=MOST_STEPS)
+                found = odeint(
+                    f, u, times, (k,), tfirst=True, rtol=rtol, atol=rtol, mxstep=MOST_STEPS
+                )
                 u, rows = found[-1], [*rows, *found[1:-1]]
         return np.array(rows)
 

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
 
 from jaxforms._base.precision import epsilon, tiny
 from jaxforms._base.types import Flag, Integer, Scalar, Vector
@@ -28,11 +30,22 @@ class Control(NamedTuple):
     last_length: Scalar  # of the last accepted subdomain; 0 if there is none
     last_factor: Scalar  # the growth that its error asked for
     failures: Integer  # in a row
+    openings: Float[Array, "2"]  # what the first subdomain could have been after the last restarts
 
     @classmethod
     def starting_with(cls, length: Scalar) -> "Control":
         zero = jnp.zeros_like(length)
-        return cls(length=length, last_length=zero, last_factor=zero, failures=jnp.int32(0))
+        return cls(
+            length=length,
+            last_length=zero,
+            last_factor=zero,
+            failures=jnp.int32(0),
+            openings=jnp.stack([zero, zero]),
+        )
+
+    def at_most(self, longest: Scalar) -> "Control":
+        length, openings = jnp.minimum(self.length, longest), jnp.minimum(self.openings, longest)
+        return self._replace(length=length, openings=openings)
 
 
 def shortest(elapsed: Scalar) -> Scalar:
@@ -41,12 +54,13 @@ def shortest(elapsed: Scalar) -> Scalar:
 
 
 def first_length(
-    u: Vector, du: Vector, tolerance: Tolerance, span: Scalar, elapsed: Scalar, earlier: Scalar
+    u: Vector, du: Vector, tolerance: Tolerance, span: Scalar, elapsed: Scalar, old: Control
 ) -> Scalar:
     """The time in which the fastest component changes by half its size, in any units.
 
-    `earlier` is the length that was proposed before this restart.
+    Restarts tend to be alike or to alternate, so it is no less than the last two could have had.
     """
+    earlier = old.length
     size = jnp.abs(u) + tolerance.atol / tolerance.rtol
     time = jnp.min(jnp.where((size > 0) & (du != 0), size / jnp.abs(du), jnp.inf))
     # A component that merely passes near zero, as after an event, says nothing.
@@ -55,6 +69,7 @@ def first_length(
     )
     most = jnp.minimum(earlier, _FIRST_MOST_OF_SPAN * span)
     length = jnp.minimum(jnp.maximum(_FIRST_CHANGE * time, least), most)
+    length = jnp.maximum(length, jnp.minimum(old.openings.min(), _FIRST_MOST_OF_SPAN * span))
     return jnp.maximum(length, _FIRST_LEAST_OF_SHORTEST * shortest(elapsed))
 
 
@@ -65,7 +80,7 @@ def fit_length(proposed: Scalar, remaining: Scalar, max_length: Scalar) -> tuple
     return jnp.where(aimed, remaining, jnp.minimum(length, remaining / 2)), aimed
 
 
-def adapt(old: Control, length: Scalar, verdict: Verdict, accepted: Flag) -> Control:
+def adapt(old: Control, length: Scalar, verdict: Verdict, accepted: Flag, fresh: Flag) -> Control:
     """Gustafsson's controller: h error^(-1/order), and less if the errors are on the rise."""
     asked = jnp.maximum(verdict.error, _LEAST_ERROR) ** (-1 / verdict.error_order)
     trend = length / old.last_length * asked / old.last_factor
@@ -84,4 +99,5 @@ def adapt(old: Control, length: Scalar, verdict: Verdict, accepted: Flag) -> Con
         last_length=jnp.where(accepted, jnp.where(was_cut, 0, length), old.last_length),
         last_factor=jnp.where(accepted, jnp.minimum(asked, most_remembered), old.last_factor),
         failures=jnp.where(accepted, 0, old.failures + 1),
+        openings=jnp.where(fresh & accepted, jnp.stack([proposed, old.openings[0]]), old.openings),
     )

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
 
 from jaxforms._base.capacity import SUBDOMAIN_CROSSINGS
 from jaxforms._base.status import RUNNING, Status
@@ -13,7 +12,6 @@ from jaxforms._march.attempt import Attempt
 from jaxforms._march.buffers import Buffers
 from jaxforms._march.events.firing import Events, find_events
 from jaxforms._march.events.log import Logger
-from jaxforms._march.events.sampling import Curve, Fractions
 from jaxforms._march.events.watch import Watch
 from jaxforms._march.invariants import Invariants, project
 from jaxforms._march.job import Job
@@ -22,7 +20,7 @@ from jaxforms._march.surfaces.exit import find_exit
 from jaxforms._march.surfaces.stance import Exit, no_exit
 from jaxforms._march.tape import NO_EVENT
 from jaxforms._problem.system import EventFlags
-from jaxforms._trainers.base import Task, Trial
+from jaxforms._trainers.base import Trial
 
 
 class Ending(NamedTuple):
@@ -73,7 +71,8 @@ def _searched(
     whole: Ending,
 ) -> Ending:
     """The modes hold up to the first exit, and the events are searched up to there."""
-    task, curve = attempt.task, _curve(job, attempt.task, trial)
+    task, sub = attempt.task, attempt.task.sub
+    curve = job.plan.method.traits.ansatz.curve(trial.piece.data, sub.t0, sub.h, sub.u0)
     is_searched = is_good & ~attempt.is_empty & jnp.logical_not(attempt.is_owed)
     ending, s, is_cut = whole, jnp.ones_like(whole.elapsed), jnp.bool(False)
     if state.stance is not None:
@@ -105,7 +104,7 @@ def _searched(
         )
 
     ends_early = is_cut | (s < 1)
-    elapsed = jnp.minimum(task.sub.start + s * task.sub.length, whole.elapsed)
+    elapsed = jnp.minimum(sub.start + s * sub.length, whole.elapsed)
     (u,), (du,) = curve(s[None])
     u, du = select(s == 0, (state.u, state.du), (u, du))
     elapsed, u, du = select(ends_early, (elapsed, u, du), (whole.elapsed, whole.u, whole.du))
@@ -122,15 +121,6 @@ def _most_crossings(job: Job, watch: Watch) -> Integer:
     """One past the budget is looked for, to tell whether the budget is too small."""
     assert job.max_events is not None
     return jnp.minimum(job.max_events - watch.crossings, SUBDOMAIN_CROSSINGS - 1) + 1
-
-
-def _curve(job: Job, task: Task, trial: Trial) -> Curve:
-    ansatz, sub = job.plan.method.traits.ansatz, task.sub
-
-    def curve(s: Fractions) -> tuple[Array, Array]:
-        return ansatz.evaluate(trial.piece.data[None], sub.t0, sub.h[None], sub.u0[None], s)
-
-    return curve
 
 
 def _on_invariants(job: Job, attempt: Attempt, trial: Trial, ending: Ending) -> Ending:

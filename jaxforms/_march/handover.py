@@ -61,7 +61,7 @@ def _after_events(job: Job, new: State, attempt: Attempt, ending: Ending) -> Sta
     longest = jnp.where(is_found, _MOST_GAPS * (new.elapsed - old.last_reset), jnp.inf)
     return new._replace(
         watch=select(is_counted, watch.after_reset(new.elapsed), watch),
-        control=new.control._replace(length=jnp.minimum(new.control.length, longest)),
+        control=new.control.at_most(longest),
         must_restart=new.must_restart | events.is_cut,
     )
 

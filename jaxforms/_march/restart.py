@@ -57,7 +57,7 @@ def _restart(job: Job, stops: Stops, state: State) -> State:
     if watch is not None and system.restarts:
         now = stops.clock(state.stop).time(state.elapsed)
         watch = review(system, watch, now, u, du, stops.direction, stops.span)
-    length = first_length(u, du, tolerance, stops.span, state.elapsed, state.control.length)
+    length = first_length(u, du, tolerance, stops.span, state.elapsed, state.control)
     return state._replace(
         status=status,
         u=u,
@@ -67,7 +67,7 @@ def _restart(job: Job, stops: Stops, state: State) -> State:
         peak=jnp.maximum(state.peak, jnp.abs(u)),
         beginning=select((state.elapsed == 0) & (state.stop == 0), beginning, state.beginning),
         invariants=state.invariants._replace(values=system.invariants(u)),
-        control=Control.starting_with(length),
+        control=Control.starting_with(length)._replace(openings=state.control.openings),
         watch=watch,
         stance=stance,
     )

@@ -1,6 +1,7 @@
 """One trial: propose a subdomain, train it, judge it, and move on or shrink."""
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,12 +10,13 @@ from jax import Array
 
 from jaxforms._base.status import RUNNING, Status
 from jaxforms._base.trees import select
-from jaxforms._base.types import Flag, Integer, Scalar, Vector
+from jaxforms._base.types import Flag, Integer, Scalar, Tree, Vector
 from jaxforms._march import controller
 from jaxforms._march.attempt import Attempt, propose
 from jaxforms._march.buffers import Buffers, Outputs, write_row
 from jaxforms._march.bumps import NARROWEST_TICKS, may_hide_pulse
 from jaxforms._march.ending import Ending, find_ending
+from jaxforms._march.events.log import Log
 from jaxforms._march.handover import hand_over
 from jaxforms._march.job import Job
 from jaxforms._march.phases.phase import next_phase, within
@@ -37,6 +39,25 @@ def advance(
     Compiled code cannot branch for one member alone. So both the state that stays and the one
     that moves on are worked out, and one of them is selected.
     """
+    job, stops, state = _prepared(job, stops, state)
+    attempt = propose(job, stops, state)
+    memory, trial = _train(job, stops, attempt.task, state.memory, buffers.fuel)
+    result = _conclude(job, stops, state._replace(memory=memory), buffers, attempt, trial)
+    buffers = buffers._replace(fuel=buffers.fuel - result.work, log=result.log)
+    return result.state, write_row(job, outputs, buffers, result.row, result.tape, result.accepted)
+
+
+class _Result(NamedTuple):
+    state: State
+    accepted: Flag
+    row: Row
+    tape: Tape
+    log: Log | None
+    work: Scalar  # the fuel that the trial and the searches have burnt
+
+
+def _prepared(job: Job, stops: Stops, state: State) -> tuple[Job, Stops, State]:
+    """After any restart that is due, and with the modes that the next subdomain holds."""
     if state.phase is not None:
         begin = partial(next_phase, job.system, stops)
         phase = when(state.phase.is_over & state.is_running, begin, state.phase)
@@ -46,26 +67,38 @@ def advance(
         state = restart_if_due(job, stops, state)
     if state.stance is not None:
         job = job.holding(sides=state.stance.sides)
-    attempt = propose(job, stops, state)
-    memory, trial = job.plan.method.train(job.system, attempt.task, state.memory, buffers.fuel)
-    if job.system.switches.state_pulses is not None and job.plan.adaptive:
-        trial = _unless_pulse_hides(job, stops, attempt.task, trial)
+    return job, stops, state
 
+
+def _train(job: Job, stops: Stops, task: Task, memory: Tree, fuel: Scalar) -> tuple[Tree, Trial]:
+    memory, trial = job.plan.method.train(job.system, task, memory, fuel)
+    if job.system.switches.state_pulses is not None and job.plan.adaptive:
+        trial = _unless_pulse_hides(job, stops, task, trial)
+    return memory, trial
+
+
+def _conclude(
+    job: Job, stops: Stops, state: State, buffers: Buffers, attempt: Attempt, trial: Trial
+) -> _Result:
     is_judged = state.is_running & trial.verdict.done
     is_good = is_judged & (_fits(job, trial.verdict) | attempt.is_joint)
     ending = find_ending(job, state, buffers, attempt, trial, is_good)
     accepted = is_good & (ending.status == RUNNING)
 
-    stayed = _learn(state._replace(memory=memory), attempt, trial, is_judged, accepted)
+    stayed = _learn(state, attempt, trial, is_judged, accepted)
     moved = hand_over(job, stops, stayed, attempt, trial.verdict, ending)
     failure = jnp.where(is_good, ending.status, _after_rejection(job, stayed, trial.verdict))
     stayed = stayed._replace(status=jnp.where(is_judged, failure, state.status))
     if state.stance is not None:
         stayed = _loosened_if(is_judged & ~trial.verdict.finite & ~is_good, state, stayed)
-
-    row, tape = _row(job, attempt, trial), _tape(job, stops, state, attempt, trial, ending, moved)
-    buffers = write_row(job, outputs, _spend(buffers, trial, ending), row, tape, accepted)
-    return select(accepted, moved, stayed), buffers
+    return _Result(
+        state=select(accepted, moved, stayed),
+        accepted=accepted,
+        row=_row(job, attempt, trial),
+        tape=_tape(job, stops, state, attempt, trial, ending, moved),
+        log=ending.events and ending.events.log,
+        work=trial.diagnostics.work + ending.windows,
+    )
 
 
 def _unless_pulse_hides(job: Job, stops: Stops, task: Task, trial: Trial) -> Trial:
@@ -102,7 +135,7 @@ def _fits(job: Job, verdict: Verdict) -> Flag:
 def _learn(old: State, attempt: Attempt, trial: Trial, is_judged: Flag, accepted: Flag) -> State:
     """What changes with any trial, accepted or not: the next length, the peak and the counts."""
     piece, verdict, diagnostics = trial
-    control = controller.adapt(old.control, attempt.task.sub.length, verdict, accepted)
+    control = controller.adapt(old.control, attempt.task.sub.length, verdict, accepted, old.fresh)
     is_counted = accepted & ~attempt.is_empty
     counts = Counts(
         subdomains=old.counts.subdomains + is_counted,
@@ -134,14 +167,6 @@ def _after_rejection(job: Job, state: State, verdict: Verdict) -> Integer:
         has_stalled = verdict.finite & (failures >= traits.most_failures)
         status = jnp.where(has_stalled, Status.NOT_CONVERGED, status)
     return status.astype(jnp.int32)
-
-
-def _spend(buffers: Buffers, trial: Trial, ending: Ending) -> Buffers:
-    """Burn the fuel of the trial and of the searches, and take over the log."""
-    return buffers._replace(
-        fuel=buffers.fuel - trial.diagnostics.work - ending.windows,
-        log=ending.events and ending.events.log,
-    )
 
 
 def _row(job: Job, attempt: Attempt, trial: Trial) -> Row:

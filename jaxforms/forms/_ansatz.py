@@ -1,22 +1,26 @@
 """How the numbers that a solution stores for a subdomain give its neural form."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Float
 
 from jaxforms._base.precision import real_dtype
-from jaxforms._program.kernels import short_sum
+from jaxforms._base.types import Scalar, Vector
+from jaxforms._program.kernels import short_sum, small_product
 from jaxforms._program.tracers import namespace
 from jaxforms.forms._fast_networks import frozen_networks
 from jaxforms.forms._form import Form, value_and_derivative
 from jaxforms.forms._network import Weights, split_weights
 
 Data = Float[Array, "*data"]  # the stored numbers of one subdomain
+# u and u' of a fitted form at some fractions, each of shape (samples, states).
+Curve = Callable[[Float[Array, "samples"]], tuple[Array, Array]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +34,8 @@ class Ansatz:
 
     form: Form
     basis: Weights | None = None  # nu and eta: (m, H); rho: (m, H, p); gamma: (m, p)
+    # The basis forms over s, to rounding, in powers of 2 s - 1. Only the march needs them.
+    series: Float[np.ndarray, "p terms"] | None = None
 
     @cached_property
     def _key(self) -> Any:
@@ -70,6 +76,21 @@ class Ansatz:
         B, dB = value_and_derivative(self.form, basis, 0.0, 1.0, 0.0, s, networks=frozen_networks)
         u = u0 + h[:, None] * short_sum(B.T[:, None], 2, data)
         return u, short_sum(dB.T[:, None], 2, data)
+
+    def curve(self, data: Data, t0: Scalar, h: Scalar, u0: Vector) -> Curve:
+        """`evaluate` for one subdomain, on which a search looks at many fractions."""
+        if self.series is None:
+            return partial(self.evaluate, data[None], t0, h[None], u0[None])
+        coefficients = small_product(data, self.series.astype(real_dtype()))
+
+        def curve(s: Float[Array, "samples"]) -> tuple[Array, Array]:
+            x, q, dq = 2 * s - 1, 0.0, 0.0
+            for c in reversed(jnp.split(coefficients, coefficients.shape[1], 1)):  # Horner's rule
+                q, dq = c + x * q, q + x * dq
+            u, du = lax.optimization_barrier((u0[:, None] + h * s * q, q + 2 * s * dq))
+            return u.T, du.T
+
+        return curve
 
     def weights(self, data: Float[Array, "subdomains *data"]) -> Weights:
         """The weights of all subdomains, in the shapes of `Solution.weights`."""

@@ -13,13 +13,13 @@ from jaxforms._base.types import Flag, Integer, Scalar, Vector
 from jaxforms._march.events import log
 from jaxforms._march.events.functions import event_sampler
 from jaxforms._march.events.log import Log, Logger
-from jaxforms._march.events.sampling import Curve
 from jaxforms._march.events.search import Quest, Search, search
 from jaxforms._march.events.watch import Watch, has_just_passed, is_still_zero, no_debt
 from jaxforms._problem.subdomain import Subdomain
 from jaxforms._problem.system import EventFlags, PerEvent, System
 from jaxforms._program.members import when
 from jaxforms._trainers.base import Piece, Task
+from jaxforms.forms._ansatz import Curve
 
 
 class End(NamedTuple):

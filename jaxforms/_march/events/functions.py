@@ -8,10 +8,11 @@ from jax import Array
 
 from jaxforms._base.precision import epsilon
 from jaxforms._base.types import Scalar, Vector
-from jaxforms._march.events.sampling import Curve, Fractions, Noise, Raw, Sampler
+from jaxforms._march.events.sampling import Fractions, Noise, Raw, Sampler
 from jaxforms._march.events.watch import Watch
 from jaxforms._problem.system import System
 from jaxforms._trainers.base import Task
+from jaxforms.forms._ansatz import Curve
 
 _ZERO_ULPS = 2  # of each term of g
 

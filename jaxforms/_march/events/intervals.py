@@ -13,6 +13,7 @@ from jaxforms._march.events.sampling import Samples
 PerInterval = Float[Array, "*intervals events"]
 IntervalFlags = Bool[Array, "*intervals events"]
 
+_STRAY = 0.5  # of its bend, by which g may leave its chord; a cubic does by at most 4/27
 # A cubic is monotone if both its end slopes are 0 to 3 times that of its chord.
 _MONOTONE_RATIO = 3
 # Where g leaves zero like s^k, the slope at the far end is k times the chord's. No start is flatter
@@ -51,7 +52,7 @@ class Intervals(NamedTuple):
     @property
     def root_error(self) -> PerInterval:
         """How far the true root may be from the chord's."""
-        return jnp.where(self.crosses, self.bend / jnp.abs(self.slope), 0)
+        return jnp.where(self.crosses, _STRAY * self.bend / jnp.abs(self.slope), 0)
 
 
 def examine(samples: Samples, directions: Int[np.ndarray, "events"]) -> Intervals:

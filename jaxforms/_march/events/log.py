@@ -8,10 +8,10 @@ from jaxtyping import Float
 
 from jaxforms._base.types import Flag, Integer
 from jaxforms._inputs.packing import Packing
-from jaxforms._march.events.sampling import Curve
 from jaxforms._problem.subdomain import Subdomain
 from jaxforms._problem.system import EventFlags, PerEvent
 from jaxforms._record.record import Crossing
+from jaxforms.forms._ansatz import Curve
 
 
 class Log(NamedTuple):

@@ -14,15 +14,13 @@ from jaxforms._base.types import Scalar
 from jaxforms._march.bumps import may_hide_pulse
 from jaxforms._problem.system import EventFlags, PerEvent
 
-INTERVALS = 16  # in a window
+INTERVALS = 15  # in a window, whose 16 samples fill vector registers
 _SPACING_SEED = 5
 _QUIET_BANDS, _QUIET_ERRORS = 4, 2  # a value within so many of both may have either sign
 _ERROR_SLOPE = 200  # an error that is a polynomial of degree p can have 2 p^2 times its own slope
 
 Fractions = Float[Array, "samples"]
 AtSamples = Float[Array, "samples events"]
-# u and u' of the fitted form at some fractions, each of shape (samples, states).
-Curve = Callable[[Fractions], tuple[Array, Array]]
 
 
 class Raw(NamedTuple):
@@ -73,12 +71,12 @@ class Sampler(NamedTuple):
     at_reset: EventFlags  # it fired at s = 0, and is still at zero
 
     def window(self, start: Scalar, width: Scalar, value: PerEvent) -> Samples:
-        """The samples from `start`, where g is known to have this `value`."""
+        """The samples from `start`, where g is known to have the sign of this `value`."""
         ends = _interval_ends()
         s, widths = start + width * ends, width * np.diff(ends)[:, None]
         raw = self.read(s)
         slope = jnp.where(jnp.isfinite(raw.slope), raw.slope, 0)
-        first = jnp.where(jnp.isnan(value), raw.g[0], value)
+        first = jnp.where(jnp.isnan(value) | (value * raw.g[0] > 0), raw.g[0], value)
         g = jnp.concatenate([first[None], raw.g[1:]])
 
         # Where g creeps along within its noise, it keeps the sign that it last had for certain.
@@ -97,9 +95,14 @@ class Sampler(NamedTuple):
 def _last_sign(g: AtSamples, is_faint: Bool[Array, "samples events"]) -> AtSamples:
     """The sign of the last sample so far that is the first, or is not faint."""
     # One number holds both the place and the sign, so that a running maximum carries the sign on.
-    place = np.arange(len(g), dtype=real_dtype())[:, None]
-    coded = jnp.where(is_faint & (place > 0), 0, 4 * place + jnp.sign(jnp.nan_to_num(g)) + 1)
-    return lax.associative_scan(jnp.maximum, coded) % 4 - 1
+    # Its last two bits are 2 for a positive value, and 1 for a negative one.
+    place, sign = (
+        np.arange(len(g), dtype=np.int32)[:, None],
+        jnp.where(g > 0, 2, jnp.where(g < 0, 1, 0)),
+    )
+    coded = jnp.where(is_faint & (place > 0), 0, 4 * place + sign)
+    last = lax.associative_scan(jnp.maximum, coded) & 3
+    return jnp.where(last == 2, 1, -last).astype(g.dtype)
 
 
 def _interval_ends() -> Float[np.ndarray, "samples"]:

@@ -1,11 +1,11 @@
 """Finding every zero of the event functions on one subdomain, from left to right.
 
-The search looks at a *window*, at first the whole subdomain, in 16 intervals. It takes the first
+The search looks at a *window*, at first the whole subdomain, in 15 intervals. It takes the first
 interval that holds a crossing or is doubtful, and makes one of three moves:
 
-- *zoom*: that interval becomes the window, unless its roots are already certain and precise;
+- *zoom*: the part of it that may hold roots becomes the window, unless they are already precise;
 - *settle*: if they are, they are logged, and the window is all that follows the interval;
-- *pass*: if there is no such interval, the next window follows this one and is 16 times as wide.
+- *pass*: if there is no such interval, the next window follows this one and is 15 times as wide.
 
 It ends at the end of the subdomain, or at the first root of an event that *cuts* the subdomain
 because it stops the solve or resets the state. It gives up earlier if g is NaN or chatters, or if
@@ -36,7 +36,7 @@ from jaxforms._problem.system import EventFlags, PerEvent
 
 _FINEST_EPSILONS = 50  # to this share of the subdomain a root is found
 _SIMULTANEOUS = 100  # roots within so many times that of the cut fire with it
-# A zoom shrinks the error of a root about 256 times. If it does not even shrink to this share, in
+# A zoom shrinks the error of a root 200 times or more. If it does not even shrink to this share, in
 # an interval of under so many square roots of epsilon, then all that is left is rounding.
 _STALLED_SHARE, _STALLED_WIDTH = 0.1, 70
 
@@ -182,14 +182,30 @@ def _next_window(
     old: Window, samples: Samples, choice: _Choice, is_nan: Flag, until: Scalar
 ) -> Window:
     """Zoom into the chosen interval, go on after it if it is settled, or pass the whole window."""
-    error = choice.interval.root_error.max()
-    zoom = choice.index, choice.interval.width[0], jnp.where(error > 0, error, jnp.inf)
-    settle = choice.index + 1, 1.0, jnp.inf
-    pass_on = jnp.where(is_nan, 0, INTERVALS), INTERVALS * old.width, jnp.inf
-    first, width, error = select(choice.exists, select(choice.is_settled, settle, zoom), pass_on)
+    interval, index = choice.interval, choice.index
+    first = jnp.where(choice.exists, index + choice.is_settled, jnp.where(is_nan, 0, INTERVALS))
     is_end = (first == INTERVALS) & (old.width == until - old.start)  # which rounding must not miss
-    start = jnp.where(is_end, until, samples.s[first])
-    return Window(start=start, width=width, value=samples.g[first], root_error=error)
+    start, value = jnp.where(is_end, until, samples.s[first]), samples.g[first]
+    pass_on = Window(start=start, width=INTERVALS * old.width, value=value, root_error=jnp.inf)
+    settle = pass_on._replace(width=1.0)
+
+    # Roots that are certain lie within their errors of the chords' roots.
+    margin, width, error = (
+        interval.root_error + _finest(),
+        interval.width[0],
+        interval.root_error.max(),
+    )
+    before = (interval.root - margin - start).min()
+    after = jnp.where(interval.crosses, interval.root + margin - start, 0).max()
+    before, after = select(interval.is_doubtful.any(), (0.0, width), (before, after))
+    before, after = jnp.fmax(before, 0), jnp.fmin(after, width)
+    zoom = Window(
+        start=start + before,
+        width=after - before,
+        value=value,
+        root_error=jnp.where(error > 0, error, jnp.inf),
+    )
+    return select(choice.exists, select(choice.is_settled, settle, zoom), pass_on)
 
 
 def _finest() -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxforms._base.precision import epsilon, tiny
 from jaxforms._base.types import Flag, Integer, Scalar
 from jaxforms._march.events.log import Log
-from jaxforms._march.events.sampling import Curve, Fractions, Noise, Raw, Sampler
+from jaxforms._march.events.sampling import Fractions, Noise, Raw, Sampler
 from jaxforms._march.events.search import Quest, search
 from jaxforms._march.surfaces.guards import (
     NEVER_ZERO,
@@ -24,6 +24,7 @@ from jaxforms._march.surfaces.stance import Exit, Stance
 from jaxforms._problem.subdomain import Subdomain
 from jaxforms._problem.system import System
 from jaxforms._trainers.base import Piece, Task
+from jaxforms.forms._ansatz import Curve
 
 _ROUNDING_ULPS = 16  # of each term of x
 # The exit lies past the surface by that rounding, so that an event on the surface comes first, but

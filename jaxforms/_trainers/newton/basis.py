@@ -5,12 +5,14 @@ This is worked out once, in NumPy and in float64 whatever the precision of the s
 
 import numpy as np
 from jaxtyping import Float
+from numpy.polynomial import chebyshev
 
 from jaxforms.forms import Form, Weights
 
 _SIGMOID_SLOPE = 1.5  # so that the sigmoids bend over a subdomain, yet stay smooth on it
 _MOST_MISMATCH = 1e-6  # past this the weights have lost too many digits to their dependence
 _RANK_CUTOFF = 1e-15
+_SIGMOID_TERMS = 13  # beyond the points; each gains a digit, from about 1e-3
 
 
 def least_norm_basis(
@@ -49,6 +51,17 @@ def basis_forms(
     weights = np.concatenate([basis.rho.reshape(-1, basis.gamma.shape[1]), basis.gamma])
     values, slopes = _features(basis.nu, basis.eta, s)
     return values @ weights, slopes @ weights
+
+
+def basis_series(basis: Weights) -> Float[np.ndarray, "points terms"]:
+    """The basis forms over s, as polynomials in 2 s - 1 that interpolate them."""
+    terms = basis.gamma.shape[1] + _SIGMOID_TERMS
+    x = chebyshev.chebpts1(terms)
+    s = (x + 1) / 2
+    series = chebyshev.chebfit(x, basis_forms(basis, s)[0] / s[:, None], terms - 1)
+    return np.array(
+        [np.pad(own, (0, terms - len(own))) for own in map(chebyshev.cheb2poly, series.T)]
+    )
 
 
 def _features(nu: np.ndarray, eta: np.ndarray, s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Complex, Float
 from numpy.polynomial import Polynomial, legendre
 
-from jaxforms._trainers.newton.basis import basis_forms, least_norm_basis
+from jaxforms._trainers.newton.basis import basis_forms, basis_series, least_norm_basis
 from jaxforms.forms import Form
 from jaxforms.forms._ansatz import Ansatz
 
@@ -53,7 +53,7 @@ def collocation_scheme(form: Form, points: int, dtype: np.dtype) -> Scheme:
     to_check_values, to_check_slopes = (to_legendre @ x.T for x in basis_forms(basis, checks))
     start_at_checks = 1 - np.linalg.solve(to_values.T, np.ones(points)) @ to_check_values
     return Scheme(
-        ansatz=Ansatz(form, basis),
+        ansatz=Ansatz(form, basis, basis_series(basis)),
         nodes=nodes.astype(dtype),
         to_values=to_values.astype(dtype),
         to_legendre=to_legendre.astype(dtype),
