@@ -7,6 +7,7 @@ from functools import reduce
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
@@ -35,6 +36,14 @@ def small_product(
 ) -> Float[Array, "*lead j"]:
     """`x @ matrix` for a small matrix, without a call into a BLAS."""
     return short_sum(x[..., None], -2, matrix)
+
+
+def powers(x: Float[Array, "samples"], count: int) -> Float[Array, "count samples"]:
+    """x^0 to x^(count - 1) by squaring, which takes fewer instructions than Horner's rule."""
+    exponents, result = np.arange(count)[:, None], jnp.ones((count, len(x)), x.dtype)
+    for bit in range((count - 1).bit_length()):
+        result, x = jnp.where(exponents >> bit & 1 == 1, result * x, result), x * x
+    return lax.optimization_barrier(result)
 
 
 def as_one_kernel(function: Callable[..., Tree], *args: Tree) -> Tree:

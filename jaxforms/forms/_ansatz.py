@@ -7,12 +7,12 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Float
 
 from jaxforms._base.precision import real_dtype
 from jaxforms._base.types import Scalar, Vector
-from jaxforms._program.kernels import short_sum, small_product
+from jaxforms._program.kernels import powers, short_sum, small_product
 from jaxforms._program.tracers import namespace
 from jaxforms.forms._fast_networks import frozen_networks
 from jaxforms.forms._form import Form, value_and_derivative
@@ -34,8 +34,8 @@ class Ansatz:
 
     form: Form
     basis: Weights | None = None  # nu and eta: (m, H); rho: (m, H, p); gamma: (m, p)
-    # The basis forms over s, to rounding, in powers of 2 s - 1. Only the march needs them.
-    series: Float[np.ndarray, "p terms"] | None = None
+    # The basis forms over s, then their slopes, in powers of 2 s - 1. Only the march needs them.
+    series: Float[np.ndarray, "p 2*terms"] | None = None
 
     @cached_property
     def _key(self) -> Any:
@@ -82,13 +82,12 @@ class Ansatz:
         if self.series is None:
             return partial(self.evaluate, data[None], t0, h[None], u0[None])
         coefficients = small_product(data, self.series.astype(real_dtype()))
+        coefficients = coefficients.reshape(len(data), 2, -1, 1)
 
         def curve(s: Float[Array, "samples"]) -> tuple[Array, Array]:
-            x, q, dq = 2 * s - 1, 0.0, 0.0
-            for c in reversed(jnp.split(coefficients, coefficients.shape[1], 1)):  # Horner's rule
-                q, dq = c + x * q, q + x * dq
-            u, du = lax.optimization_barrier((u0[:, None] + h * s * q, q + 2 * s * dq))
-            return u.T, du.T
+            x = powers(2 * s - 1, coefficients.shape[2])
+            mean, du = jnp.unstack((coefficients * x).sum(2), axis=1)
+            return (u0[:, None] + h * s * mean).T, du.T
 
         return curve
 

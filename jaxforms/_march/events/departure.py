@@ -44,7 +44,7 @@ def observe(
     old: Departure, samples: Samples, at_reset: EventFlags, far_side: PerEvent, is_finest: Flag
 ) -> Observation:
     """`at_reset` marks the events whose reset is at the very start of this window."""
-    slope, first = samples.slope[0], samples.g[1]
+    slope, first = samples.slope[:, 0], samples.g[:, 1]
     is_turned_back = at_reset & (slope * far_side <= 0)
     return Observation(
         returns=at_reset & (jnp.sign(slope) * jnp.sign(first) < 0),
@@ -56,8 +56,8 @@ def observe(
 
 def is_chattering(seen: Observation, samples: Samples, trusted: Integer) -> Flag:
     """Whether a bounce cannot be found. Only the samples up to `trusted` count."""
-    first_off_zero = jnp.argmax(samples.g != 0, 0)
-    side = jnp.take_along_axis(samples.g, first_off_zero[None], 0)[0]
+    first_off_zero = jnp.argmax(samples.g != 0, 1)
+    side = jnp.take_along_axis(samples.g, first_off_zero[:, None], 1)[:, 0]
     has_sunk = (seen.forbidden * side > 0) & ~seen.returns & (first_off_zero <= trusted)
     return jnp.any(has_sunk | seen.is_unresolved)
 

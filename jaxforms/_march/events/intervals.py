@@ -10,8 +10,8 @@ from jaxtyping import Bool, Float, Int
 from jaxforms._base.precision import epsilon
 from jaxforms._march.events.sampling import Samples
 
-PerInterval = Float[Array, "*intervals events"]
-IntervalFlags = Bool[Array, "*intervals events"]
+PerInterval = Float[Array, "events *intervals"]
+IntervalFlags = Bool[Array, "events *intervals"]
 
 _STRAY = 0.5  # of its bend, by which g may leave its chord; a cubic does by at most 4/27
 # A cubic is monotone if both its end slopes are 0 to 3 times that of its chord.
@@ -30,8 +30,8 @@ _POLE_RATIO = -0.5
 class Intervals(NamedTuple):
     """Each event function on each interval of a window, or on one of them."""
 
-    start: Float[Array, "*intervals 1"]
-    width: Float[Array, "*intervals 1"]
+    start: Float[Array, "*intervals"]
+    width: Float[Array, "*intervals"]
     left: PerInterval  # g at the start
     right: PerInterval
     bend: PerInterval  # a bound on how far g strays from its chord, judged by the end slopes
@@ -56,10 +56,13 @@ class Intervals(NamedTuple):
 
 
 def examine(samples: Samples, directions: Int[np.ndarray, "events"]) -> Intervals:
-    left, right = samples.g[:-1], samples.g[1:]
+    left, right = samples.g[:, :-1], samples.g[:, 1:]
     # The rise across the interval of the chord, and of the tangents at its two ends.
     rise = right - left
-    left_rise, right_rise = samples.widths * samples.slope[:-1], samples.widths * samples.slope[1:]
+    left_rise, right_rise = (
+        samples.widths * samples.slope[:, :-1],
+        samples.widths * samples.slope[:, 1:],
+    )
     bend = jnp.abs(left_rise - rise) + jnp.abs(right_rise - rise)
     # Reaching zero is a crossing, and leaving it is none, so each root is counted once.
     changes_sign = (left != 0) & (jnp.sign(left) * jnp.sign(right) <= 0)
@@ -68,7 +71,7 @@ def examine(samples: Samples, directions: Int[np.ndarray, "events"]) -> Interval
     is_monotone = _is_monotone(*ratios, leaves_zero=left == 0)
     stays_clear = ~changes_sign & (jnp.minimum(jnp.abs(left), jnp.abs(right)) > bend)
     # Where the window is far too coarse for g, an interval can pass those two tests by chance.
-    is_coarse = bend.max(0) > _COARSE_BEND * jnp.abs(samples.g).max(0)
+    is_coarse = bend.max(1, keepdims=True) > _COARSE_BEND * jnp.abs(samples.g).max(1, keepdims=True)
     rests_at_zero = (left == 0) & (right == 0)
     hides_nothing = ((is_monotone | stays_clear) & ~is_coarse) | rests_at_zero
     hides_nothing &= jnp.logical_not(samples.may_hide)
@@ -77,12 +80,12 @@ def examine(samples: Samples, directions: Int[np.ndarray, "events"]) -> Interval
     can_be_refined = samples.widths > _CLOSEST_ROOTS * epsilon() ** 0.5
     is_pole = (jnp.maximum(*ratios) < 0) & (jnp.minimum(*ratios) < _POLE_RATIO) & ~can_be_refined
     return Intervals(
-        start=samples.s[:-1, None],
+        start=samples.s[:-1],
         width=samples.widths,
         left=left,
         right=right,
         bend=bend,
-        crosses=changes_sign & ~is_pole & ((directions == 0) | (directions == -jnp.sign(left))),
+        crosses=changes_sign & ~is_pole & (directions[:, None] * left <= 0),
         is_doubtful=((~hides_nothing & jnp.isfinite(rise)) | leaves_domain) & can_be_refined,
     )
 

@@ -13,6 +13,7 @@ from jaxforms._base.precision import epsilon, real_dtype, tiny
 from jaxforms._base.types import Scalar
 from jaxforms._march.bumps import may_hide_pulse
 from jaxforms._problem.system import EventFlags, PerEvent
+from jaxforms._program.members import when
 
 INTERVALS = 15  # in a window, whose 16 samples fill vector registers
 _SPACING_SEED = 5
@@ -20,14 +21,14 @@ _QUIET_BANDS, _QUIET_ERRORS = 4, 2  # a value within so many of both may have ei
 _ERROR_SLOPE = 200  # an error that is a polynomial of degree p can have 2 p^2 times its own slope
 
 Fractions = Float[Array, "samples"]
-AtSamples = Float[Array, "samples events"]
+AtSamples = Float[Array, "events samples"]
 
 
 class Raw(NamedTuple):
     """The functions at some fractions with their slopes in s."""
 
-    g: AtSamples
-    slope: AtSamples
+    g: Float[Array, "samples events"]
+    slope: Float[Array, "samples events"]
     pulses: tuple[Array, Array] | None = None  # likewise the arguments of exp and its kin
 
 
@@ -37,8 +38,8 @@ class Samples(NamedTuple):
     s: Fractions
     g: AtSamples
     slope: AtSamples  # dg/ds, or 0 where that is not finite
-    widths: Float[Array, "intervals 1"]  # free of the rounding in `s`
-    may_hide: Bool[Array, "intervals 1"] | bool  # a smooth pulse
+    widths: Float[Array, "intervals"]  # free of the rounding in `s`
+    may_hide: Bool[Array, "intervals"] | bool  # a smooth pulse
 
 
 class Noise(NamedTuple):
@@ -73,36 +74,35 @@ class Sampler(NamedTuple):
     def window(self, start: Scalar, width: Scalar, value: PerEvent) -> Samples:
         """The samples from `start`, where g is known to have the sign of this `value`."""
         ends = _interval_ends()
-        s, widths = start + width * ends, width * np.diff(ends)[:, None]
+        s, widths = start + width * ends, width * np.diff(ends)
         raw = self.read(s)
-        slope = jnp.where(jnp.isfinite(raw.slope), raw.slope, 0)
-        first = jnp.where(jnp.isnan(value) | (value * raw.g[0] > 0), raw.g[0], value)
-        g = jnp.concatenate([first[None], raw.g[1:]])
+        g, slope = lax.optimization_barrier((raw.g.T, raw.slope.T))
+        slope, value = jnp.where(jnp.isfinite(slope), slope, 0), value[:, None]
+        noise, is_first = Noise(*(x[:, None] for x in self.noise)), ends == 0
+        known = jnp.where(is_first & ~(jnp.isnan(value) | (value * g > 0)), value, g)
 
         # Where g creeps along within its noise, it keeps the sign that it last had for certain.
-        is_quiet = (jnp.abs(raw.g) <= self.noise.band) & self.noise.is_flat(slope)
-        is_faint = is_quiet & jnp.concatenate([(first != 0)[None], is_quiet[:-1]])
-        g = jnp.where(is_faint, _last_sign(g, is_faint) * self.noise.band, g)
+        is_quiet = (jnp.abs(g) <= noise.band) & noise.is_flat(slope)
+        is_faint = is_quiet & jnp.concatenate([known[:, :1] != 0, is_quiet[:, :-1]], 1)
+        quietened = lambda x: (
+            jnp.where(is_faint, _last_sign(known, is_faint) * noise.band, known),
+            jnp.where(is_faint, 0, slope),
+        )
+        g, slope = when(is_faint.any(), quietened, (known, slope))
         return Samples(
             s=s,
             g=g,
-            slope=jnp.where(is_faint, 0, slope),
+            slope=slope,
             widths=widths,
-            may_hide=raw.pulses is not None and may_hide_pulse(*raw.pulses, widths)[:, None],
+            may_hide=raw.pulses is not None and may_hide_pulse(*raw.pulses, widths[:, None]),
         )
 
 
-def _last_sign(g: AtSamples, is_faint: Bool[Array, "samples events"]) -> AtSamples:
+def _last_sign(g: AtSamples, is_faint: Bool[Array, "events samples"]) -> AtSamples:
     """The sign of the last sample so far that is the first, or is not faint."""
-    # One number holds both the place and the sign, so that a running maximum carries the sign on.
-    # Its last two bits are 2 for a positive value, and 1 for a negative one.
-    place, sign = (
-        np.arange(len(g), dtype=np.int32)[:, None],
-        jnp.where(g > 0, 2, jnp.where(g < 0, 1, 0)),
-    )
-    coded = jnp.where(is_faint & (place > 0), 0, 4 * place + sign)
-    last = lax.associative_scan(jnp.maximum, coded) & 3
-    return jnp.where(last == 2, 1, -last).astype(g.dtype)
+    place = np.arange(g.shape[1])
+    counts = (~is_faint | (place == 0))[:, None, :] & (place <= place[:, None])
+    return jnp.sign(jnp.take_along_axis(g, jnp.where(counts, place, 0).max(2), 1))
 
 
 def _interval_ends() -> Float[np.ndarray, "samples"]:

@@ -152,13 +152,13 @@ def _choose(
     sampler: Sampler, samples: Samples, returns: EventFlags, earlier_error: Scalar
 ) -> _Choice:
     intervals = examine(samples, sampler.directions)
-    hides_bounce = returns & (np.arange(INTERVALS) == 0)[:, None]
+    hides_bounce = returns[:, None] & (np.arange(INTERVALS) == 0)
     intervals = intervals._replace(is_doubtful=intervals.is_doubtful | hides_bounce)
-    is_candidate = (intervals.crosses | intervals.is_doubtful).any(1)
+    is_candidate = (intervals.crosses | intervals.is_doubtful).any(0)
     exists, index = is_candidate.any(), jnp.argmax(is_candidate)
-    interval = jax.tree.map(lambda x: x[index], intervals)
+    interval = jax.tree.map(lambda x: x[..., index], intervals)
 
-    width, error = interval.width[0], interval.root_error.max()
+    width, error = interval.width, interval.root_error.max()
     is_narrow = width < _STALLED_WIDTH * epsilon() ** 0.5
     has_stalled = is_narrow & (error > _STALLED_SHARE * earlier_error)
     is_precise = (error <= _finest()) | (width < _finest()) | has_stalled
@@ -185,14 +185,14 @@ def _next_window(
     interval, index = choice.interval, choice.index
     first = jnp.where(choice.exists, index + choice.is_settled, jnp.where(is_nan, 0, INTERVALS))
     is_end = (first == INTERVALS) & (old.width == until - old.start)  # which rounding must not miss
-    start, value = jnp.where(is_end, until, samples.s[first]), samples.g[first]
+    start, value = jnp.where(is_end, until, samples.s[first]), samples.g[:, first]
     pass_on = Window(start=start, width=INTERVALS * old.width, value=value, root_error=jnp.inf)
     settle = pass_on._replace(width=1.0)
 
     # Roots that are certain lie within their errors of the chords' roots.
     margin, width, error = (
         interval.root_error + _finest(),
-        interval.width[0],
+        interval.width,
         interval.root_error.max(),
     )
     before = (interval.root - margin - start).min()

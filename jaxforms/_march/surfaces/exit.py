@@ -30,6 +30,7 @@ _ROUNDING_ULPS = 16  # of each term of x
 # The exit lies past the surface by that rounding, so that an event on the surface comes first, but
 # by no more than so many epsilon of the subdomain.
 _MOST_OVERSHOOT = 100
+_NEAR_BANDS = 8  # a guard that exits with a slope of no more in its time has never been far inside
 
 
 class Found(NamedTuple):
@@ -53,11 +54,10 @@ def find_exit(
     found = search(quest, Log(entries=jnp.zeros(0), count=jnp.int32(0)), is_searched.astype(int))
 
     guard, s = found.cut.cause, found.reached
-    places = jnp.stack([s / 2, s])
-    readings = jax.vmap(system.surfaces)(sub.times(places), *curve(places))
-    midway, last = (jax.tree.map(lambda x, k=k: x[k], readings) for k in range(2))
+    (u,), (du,) = curve(s[None])
+    last = system.surfaces(sub.times(s), u, du)
     rises = jnp.append(last.upper - last.x < last.x - last.lower, False)
-    stayed_near = jnp.append(distance(midway), 0) <= jnp.maximum(at_start, 0) + noise.rounding
+    stayed_near = s * jnp.abs(found.cut.slope) <= _NEAR_BANDS * noise.band
     was_crossed = jnp.append(jnp.tile(stance.crossed, 2), False)
     exit = Exit(
         guard=guard,
@@ -94,12 +94,17 @@ def _sampler(
     is_sliding, count = stance.sides.is_sliding, len(lift)
     is_watched = jnp.concatenate([~stance.along, ~stance.along & is_sliding, is_sliding[None]])
 
-    def lifted(s: Fractions) -> PerGuard:
-        g = jax.vmap(lambda *at: guards(system, Point(*at)))(sub.times(s), *curve(s))
+    def lifted(at: Point) -> PerGuard:
+        g = guards(system, at)
         return jnp.where(is_watched & ~jnp.isnan(g), g + lift, NEVER_ZERO)
 
+    def read(s: Fractions) -> Raw:
+        (u, du), (_, bend) = jax.jvp(curve, (s,), (jnp.ones_like(s),))
+        at, slopes = Point(sub.times(s), u, du), Point(sub.h + 0 * s, sub.h * du, bend)
+        return Raw(*jax.jvp(jax.vmap(lifted), (at,), (slopes,)))
+
     return Sampler(
-        read=lambda s: Raw(*jax.jvp(lifted, (s,), (jnp.ones_like(s),))),
+        read=read,
         noise=noise,
         first_value=jnp.full_like(lift, jnp.nan),
         directions=np.full(count, -1),

@@ -53,14 +53,17 @@ def basis_forms(
     return values @ weights, slopes @ weights
 
 
-def basis_series(basis: Weights) -> Float[np.ndarray, "points terms"]:
-    """The basis forms over s, as polynomials in 2 s - 1 that interpolate them."""
+def basis_series(basis: Weights) -> Float[np.ndarray, "points 2*terms"]:
+    """The basis forms over s, then their slopes, as interpolants in powers of 2 s - 1."""
     terms = basis.gamma.shape[1] + _SIGMOID_TERMS
     x = chebyshev.chebpts1(terms)
     s = (x + 1) / 2
-    series = chebyshev.chebfit(x, basis_forms(basis, s)[0] / s[:, None], terms - 1)
-    return np.array(
-        [np.pad(own, (0, terms - len(own))) for own in map(chebyshev.cheb2poly, series.T)]
+    values, slopes = basis_forms(basis, s)
+    to_powers = [
+        np.pad(chebyshev.cheb2poly(row), (0, terms - 1 - k)) for k, row in enumerate(np.eye(terms))
+    ]
+    return np.hstack(
+        [chebyshev.chebfit(x, y, terms - 1).T @ to_powers for y in (values / s[:, None], slopes)]
     )
 
 
