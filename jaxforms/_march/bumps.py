@@ -15,18 +15,19 @@ _MOST_CHANGE = 18  # over which exp falls to 1e-8, so that a sample still shows 
 
 
 def changes_too_much(low: Array, high: Array) -> Bool[Array, "..."]:
-    """For arguments, along the last axis, that lie within these bounds."""
-    return jnp.any(jnp.clip(high, -_ZONE, _ZONE) - jnp.clip(low, -_ZONE, _ZONE) > _MOST_CHANGE, -1)
+    """For arguments, along the first axis, that lie within these bounds."""
+    return jnp.any(jnp.clip(high, -_ZONE, _ZONE) - jnp.clip(low, -_ZONE, _ZONE) > _MOST_CHANGE, 0)
 
 
 def may_hide_pulse(
-    z: Float[Array, "samples pulses"], slope: Float[Array, "samples pulses"], widths: Array | float
+    z: Float[Array, "pulses samples"], slope: Float[Array, "pulses samples"], widths: Array | float
 ) -> Bool[Array, "intervals"]:
     """From the arguments `z` at the ends of some intervals, and their slopes."""
-    left, right = z[:-1], z[1:]
+    left, right = z[:, :-1], z[:, 1:]
     # A parabola strays from its chord by a quarter of this, which leaves room for other curves.
     stray = (
-        jnp.abs(widths * slope[:-1] - (right - left)) + jnp.abs(widths * slope[1:] - (right - left))
+        jnp.abs(widths * slope[:, :-1] - (right - left))
+        + jnp.abs(widths * slope[:, 1:] - (right - left))
     ) / 2
     stray = jnp.where(jnp.isfinite(stray), stray, 0)
     return changes_too_much(jnp.minimum(left, right) - stray, jnp.maximum(left, right) + stray)

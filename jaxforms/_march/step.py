@@ -6,11 +6,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxforms._base.status import RUNNING, Status
 from jaxforms._base.trees import select
-from jaxforms._base.types import Flag, Integer, Scalar, Tree, Vector
+from jaxforms._base.types import Flag, Integer, Scalar, Tree
 from jaxforms._march import controller
 from jaxforms._march.attempt import Attempt, propose
 from jaxforms._march.buffers import Buffers, Outputs, write_row
@@ -105,12 +104,10 @@ def _unless_pulse_hides(job: Job, stops: Stops, task: Task, trial: Trial) -> Tri
     """A trial is turned down if a smooth pulse on the state may lie between its points."""
     sub, piece, verdict = task.sub, trial.piece, trial.verdict
 
-    def arguments(s: Scalar, u: Vector, du: Vector) -> tuple[Array, Array]:
-        pulses = lambda t, u: job.system.state_pulses(t, u, du)
-        return jax.jvp(pulses, (sub.times(s), u), (sub.h, sub.h * du))
-
-    ends = jnp.arange(2.0), jnp.stack([sub.u0, piece.u_end]), jnp.stack([task.du0, piece.du_end])
-    z, slope = jax.vmap(arguments)(*ends)
+    t = sub.times(jnp.arange(2.0))
+    u, du = jnp.stack([sub.u0, piece.u_end], 1), jnp.stack([task.du0, piece.du_end], 1)
+    pulses = lambda t, u: job.system.state_pulses(t, u, du)
+    z, slope = jax.jvp(pulses, (t, u), (sub.h + 0 * t, sub.h * du))
     (may_hide,) = may_hide_pulse(z, slope, widths=1.0)
     may_hide &= verdict.converged & (sub.length > NARROWEST_TICKS * stops.tick(sub.start))
     refused = verdict._replace(

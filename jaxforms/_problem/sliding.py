@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from jaxforms._base.precision import epsilon
-from jaxforms._base.types import Flag, Integer, Scalar, Vector
+from jaxforms._base.types import Flag, Integer
 
 NEAR, FAR = 0, 1
 NOT_SLIDING = -1
@@ -21,7 +21,9 @@ _NO_SHARE = 2.0  # outside of [0, 1], for sides that do not differ
 _CANCELLED_ULPS = 4
 
 BothSides = Float[Array, "2 entries"]
-Rate = Callable[[Vector], Scalar]  # dx/dt for a slope u'
+States = Float[Array, "states *points"]
+PerPoint = Float[Array, "*points"]
+Rate = Callable[[States], PerPoint]  # dx/dt for a slope u'
 
 
 class Sides(NamedTuple):
@@ -38,11 +40,11 @@ class Sides(NamedTuple):
 
 
 class Mean(NamedTuple):
-    value: Vector
-    share: Scalar
+    value: States
+    share: PerPoint
 
 
-def mean_slope(near: Vector, far: Vector, rate: Rate) -> Mean:
+def mean_slope(near: States, far: States, rate: Rate) -> Mean:
     """For an explicit equation, from the slopes of the two sides."""
     a, b = rate(near), rate(far)
     share = jnp.where(a != b, a / jnp.where(a != b, a - b, 1), _NO_SHARE)
@@ -52,11 +54,11 @@ def mean_slope(near: Vector, far: Vector, rate: Rate) -> Mean:
     return Mean(value=f - lax.stop_gradient(jnp.where(is_cancelled, f, 0)), share=share)
 
 
-def mean_residual(near: Vector, far: Vector, rate: Scalar) -> Mean:
+def mean_residual(near: States, far: States, rate: PerPoint) -> Mean:
     """For an implicit one. The share cancels G along far - near, and dx/dt takes that place."""
-    square = ((far - near) ** 2).sum()
+    square = ((far - near) ** 2).sum(0)
     size = jnp.sqrt(jnp.where(square > 0, square, 1))
     unit = (far - near) / size
-    along = (unit * near).sum()
+    along = (unit * near).sum(0)
     share = jnp.where(square > 0, -along / size, _NO_SHARE)
     return Mean(value=(near - along * unit) + rate * unit, share=share)

@@ -26,7 +26,8 @@ def _count() -> Any:
 class Switches:
     """Parts of the equation, each of which is None if the equation has no such part.
 
-    The sites give a `Reading`, and the pulses the arguments of exp, tanh and their kin.
+    The sites give a `Reading`, which for surfaces is stacked, and the pulses give the
+    arguments of exp, tanh and their kin.
     """
 
     timed_sites: Captured | None = None  # These two take t, the args and the timed modes.
@@ -119,7 +120,10 @@ class _Parts:
         return capture(read, self.t, self.numbers, self.shapes(survey)[-2]).pruned()
 
     def of_state(self, survey: Reader, part: Callable[[Reader], Tree]) -> Captured:
-        return capture(lambda *given: part(self._read(*given)), *self.shapes(survey)).pruned()
+        shapes = self.shapes(survey)
+        if survey.timed.count + survey.surfaces.count:
+            return capture(lambda *given: part(self._read(*given)), *shapes).pruned()
+        return capture(lambda *given: part(self._read(*given, None, None)), *shapes[:-2]).pruned()
 
     def _read(self, t: Scalar, *others: Any) -> Reader:
         *states, numbers, timed, sides = others
@@ -132,8 +136,8 @@ def _timed_sites(reader: Reader) -> Reading:
     return Reading(*map(_joined, zip(*reader.timed.readings, strict=True)))
 
 
-def _surfaces(reader: Reader) -> Reading:
-    return Reading(*map(_joined, zip(*reader.surfaces.readings, strict=True)))
+def _surfaces(reader: Reader) -> Array:
+    return jnp.stack(list(map(_joined, zip(*reader.surfaces.readings, strict=True))))
 
 
 def _timed_pulses(reader: Reader) -> Array:

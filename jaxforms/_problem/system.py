@@ -161,69 +161,60 @@ class System:
         near = self._side(NEAR, t, *states)
         if self.sides is None:
             return near
-
-        def slid(near: Array) -> Array:
-            mean = self._mean if near.ndim == 1 else jax.vmap(self._mean, -1, -1)
-            return mean(near, self._side(FAR, t, *states), t, *states).value
-
-        return when(self.sides.is_sliding, slid, near)
+        return when(self.sides.is_sliding, lambda near: self._mean(near, t, *states).value, near)
 
     def _side(self, side: int, t: Array, *states: Array) -> Array:
-        if states[0].ndim == 1:
-            return self.functions.equation(t, *states, *self._shared(side))
-        return at_points(self.functions.equation, (t, *states), *self._shared(side))
-
-    def _shared(self, side: int) -> tuple[Tree, ...]:
-        """The arguments of the equation that follow the states."""
-        if not self.switches.has_modes:
-            return (self.args,)
-        modes = _unheld(self.switches.surface_count)
+        modes = self._surface_modes(side)
         if self.sides is not None:
-            modes = jnp.where(self.sides.is_loose, modes, self.sides.modes[side])
-        return self.args, self.held_modes, modes
+            modes = jnp.where(self.sides.is_loose, np.nan, modes)
+        return self._in_modes(self.functions.equation, modes, t, *states)
 
-    def _mean(self, near: Vector, far: Vector, t: Scalar, u: Vector, *du: Vector) -> sliding.Mean:
+    def _surface_modes(self, side: int) -> Modes:
+        return (
+            _unheld(self.switches.surface_count) if self.sides is None else self.sides.modes[side]
+        )
+
+    def _in_modes(self, part: Captured | None, modes: Modes, t: Array, *states: Array) -> Array:
+        """The equation or a part of it, with the surfaces in these `modes`."""
+        held = (self.held_modes, modes) if self.switches.has_modes else ()
+        return _evaluate(part, t, states, self.args, *held)
+
+    def _mean(self, near: Array, t: Array, u: Array, *du: Array) -> sliding.Mean:
         assert self.sides is not None
-        modes, entry = self.sides.modes[NEAR], self.sides.entry
+        far, entry = self._side(FAR, t, u, *du), self.sides.entry
 
-        def rate(slope: Vector) -> Scalar:
-            x = lambda t, u: self._reading(modes, t, u, *du).x[entry]
+        def rate(slope: Array) -> Array:
+            x = lambda t, u: self._reading(NEAR, t, u, *du).x[entry]
             return jax.jvp(x, (t, u), (jnp.ones_like(t), slope))[1]
 
         if self.explicit:
             return sliding.mean_slope(near, far, rate)
         return sliding.mean_residual(near, far, rate(*du))
 
-    def _reading(self, modes: Modes, t: Scalar, *states: Vector) -> Reading:
-        assert self.switches.surfaces is not None
-        return self.switches.surfaces(t, *states, self.args, self.held_modes, modes)
+    def _reading(self, side: int, t: Array, *states: Array) -> Reading:
+        return Reading(
+            *self._in_modes(self.switches.surfaces, self._surface_modes(side), t, *states)
+        )
 
-    def _states(self, u: Vector, du: Vector) -> tuple[Vector, ...]:
+    def _states(self, u: Array, du: Array) -> tuple[Array, ...]:
         """Those that the equation takes, without sensitivities."""
         return (u[: self.size],) if self.explicit else (u[: self.size], du[: self.size])
 
-    def surfaces(self, t: Scalar, u: Vector, du: Vector) -> Reading:
-        """What the surfaces show on both sides, which are the first axis."""
-        assert self.sides is not None
-        return jax.vmap(lambda modes: self._reading(modes, t, *self._states(u, du)))(
-            self.sides.modes
-        )
+    def surfaces(self, t: Array, u: Array, du: Array) -> Reading:
+        """What the surfaces show, with the shape (sides, entries, *points)."""
+        both = (self._reading(side, t, *self._states(u, du)) for side in (NEAR, FAR))
+        return jax.tree.map(lambda *sides: jnp.stack(sides), *both)
 
-    def share(self, t: Scalar, u: Vector, du: Vector) -> Scalar:
+    def share(self, t: Array, u: Array, du: Array) -> Float[Array, "*points"]:
         """Of the far side in the motion along a surface; a half where there is none."""
         assert self.sides is not None
         at = t, *self._states(u, du)
-        share = lambda _: self._mean(self._side(NEAR, *at), self._side(FAR, *at), *at).share
-        return when(self.sides.is_sliding, share, jnp.full((), 0.5, u.dtype))
+        share = lambda _: self._mean(self._side(NEAR, *at), *at).share
+        return when(self.sides.is_sliding, share, jnp.full(u.shape[1:], 0.5, u.dtype))
 
-    def state_pulses(self, t: Scalar, u: Vector, du: Vector) -> Float[Array, "pulses"]:
-        assert self.switches.state_pulses is not None
-        modes = (
-            _unheld(self.switches.surface_count) if self.sides is None else self.sides.modes[NEAR]
-        )
-        return self.switches.state_pulses(
-            t, *self._states(u, du), self.args, self.held_modes, modes
-        )
+    def state_pulses(self, t: Array, u: Array, du: Array) -> Float[Array, "pulses *points"]:
+        at = t, *self._states(u, du)
+        return self._in_modes(self.switches.state_pulses, self._surface_modes(NEAR), *at)
 
     def _with_sensitivity(self, t: Array, u: Array, du: Array) -> Array:
         """G for the first half of the state, and its derivative along the last direction."""
@@ -249,10 +240,13 @@ class System:
             return jnp.zeros(0)
         return self.functions.invariants(u[: self.size], self.args)
 
-    def events(self, t: Scalar, u: Vector) -> PerEvent:
+    def events(self, t: Array, u: Array) -> Float[Array, "events *points"]:
         if self.functions.events is None:
             return jnp.zeros(0)
-        return self.functions.events(t, u[: self.size], self.args)
+        return _evaluate(self.functions.events, t, (u[: self.size],), self.args)
+
+    def event_pulses(self, t: Array, u: Array) -> Float[Array, "pulses *points"]:
+        return _evaluate(self.functions.event_pulses, t, (u[: self.size],), self.args)
 
     def after_resets(
         self, t: Scalar, u: Vector, fired: EventFlags, jumped: Bool[Array, "jumps"]
@@ -265,6 +259,16 @@ class System:
                 function, *given = differentiable_if(acts, (reset, t, state, self.args))
                 state = jnp.where(acts, function(*given), state)
         return jnp.concatenate([state, u[self.size :]])
+
+
+def _evaluate(
+    function: Captured | None, t: Array, states: tuple[Array, ...], *shared: Tree
+) -> Array:
+    """At one point, or at several that are the last axis."""
+    assert function is not None
+    if states[0].ndim == 1:
+        return function(t, *states, *shared)
+    return at_points(function, (t, *states), *shared)
 
 
 def _unheld(count: int) -> Modes:

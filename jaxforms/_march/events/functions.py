@@ -1,10 +1,8 @@
 """The user's event functions, as the search reads them."""
 
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
 from jaxforms._base.precision import epsilon
 from jaxforms._base.types import Scalar, Vector
@@ -27,26 +25,21 @@ def noise_of_events(system: System, t: Scalar, u: Vector, error: Vector) -> Nois
 
 def event_sampler(system: System, task: Task, curve: Curve, error: Vector, watch: Watch) -> Sampler:
     """Where g starts on its root, what the search has left of it is taken off."""
-    sub, pulses = task.sub, system.functions.event_pulses
+    sub = task.sub
     noise, at_start = noise_of_events(system, sub.t0, sub.u0, error), system.events(sub.t0, sub.u0)
     offset = jnp.where(watch.on_surface, at_start, 0)
 
-    def with_slopes(t: Scalar, u: Vector, du: Vector) -> Raw:
-        def along(function: Callable[[Scalar, Vector], Array]) -> tuple[Array, Array]:
-            return jax.jvp(function, (t, u), (sub.h, sub.h * du))
-
-        g, slope = along(system.events)
-        raw = Raw(g=noise.snapped(g - offset), slope=slope)
-        if pulses is None:
-            return raw
-        return raw._replace(pulses=along(lambda t, u: pulses(t, u[: system.size], system.args)))
-
     def read(s: Fractions) -> Raw:
-        u, du = curve(s)
+        u, du = (x.T for x in curve(s))
         if system.explicit:
             # The form's slope has an error, which would give a start at rest a false direction.
-            du = jnp.where((task.fresh & (s == 0))[:, None], task.du0, du)
-        return jax.vmap(with_slopes)(sub.t0 + s * sub.h, u, du)
+            du = jnp.where(task.fresh & (s == 0), task.du0[:, None], du)
+        at, slopes = (sub.t0 + s * sub.h, u), (sub.h + 0 * s, sub.h * du)
+        g, slope = jax.jvp(system.events, at, slopes)
+        raw = Raw(g=noise.for_samples.snapped(g - offset[:, None]), slope=slope)
+        if system.functions.event_pulses is None:
+            return raw
+        return raw._replace(pulses=jax.jvp(system.event_pulses, at, slopes))
 
     # A function that was left at zero may since have been moved by a reset.
     is_read_anew = task.fresh & (watch.value == 0)

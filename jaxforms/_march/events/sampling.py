@@ -27,8 +27,8 @@ AtSamples = Float[Array, "events samples"]
 class Raw(NamedTuple):
     """The functions at some fractions with their slopes in s."""
 
-    g: Float[Array, "samples events"]
-    slope: Float[Array, "samples events"]
+    g: AtSamples
+    slope: AtSamples
     pulses: tuple[Array, Array] | None = None  # likewise the arguments of exp and its kin
 
 
@@ -51,6 +51,10 @@ class Noise(NamedTuple):
     @property
     def band(self) -> PerEvent:
         return _QUIET_BANDS * self.rounding + _QUIET_ERRORS * self.error + tiny()
+
+    @property
+    def for_samples(self) -> "Noise":
+        return Noise(rounding=self.rounding[:, None], error=self.error[:, None])
 
     def is_flat(self, slope: Array) -> Array:
         steepest = self.rounding / epsilon() ** 0.5 + _ERROR_SLOPE * self.error + tiny()
@@ -76,9 +80,9 @@ class Sampler(NamedTuple):
         ends = _interval_ends()
         s, widths = start + width * ends, width * np.diff(ends)
         raw = self.read(s)
-        g, slope = lax.optimization_barrier((raw.g.T, raw.slope.T))
+        g, slope = lax.optimization_barrier((raw.g, raw.slope))
         slope, value = jnp.where(jnp.isfinite(slope), slope, 0), value[:, None]
-        noise, is_first = Noise(*(x[:, None] for x in self.noise)), ends == 0
+        noise, is_first = self.noise.for_samples, ends == 0
         known = jnp.where(is_first & ~(jnp.isnan(value) | (value * g > 0)), value, g)
 
         # Where g creeps along within its noise, it keeps the sign that it last had for certain.
@@ -94,7 +98,7 @@ class Sampler(NamedTuple):
             g=g,
             slope=slope,
             widths=widths,
-            may_hide=raw.pulses is not None and may_hide_pulse(*raw.pulses, widths[:, None]),
+            may_hide=raw.pulses is not None and may_hide_pulse(*raw.pulses, widths),
         )
 
 

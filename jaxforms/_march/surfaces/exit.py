@@ -96,12 +96,12 @@ def _sampler(
 
     def lifted(at: Point) -> PerGuard:
         g = guards(system, at)
-        return jnp.where(is_watched & ~jnp.isnan(g), g + lift, NEVER_ZERO)
+        return jnp.where(is_watched[:, None] & ~jnp.isnan(g), g + lift[:, None], NEVER_ZERO)
 
     def read(s: Fractions) -> Raw:
         (u, du), (_, bend) = jax.jvp(curve, (s,), (jnp.ones_like(s),))
-        at, slopes = Point(sub.times(s), u, du), Point(sub.h + 0 * s, sub.h * du, bend)
-        return Raw(*jax.jvp(jax.vmap(lifted), (at,), (slopes,)))
+        at, slopes = Point(sub.times(s), u.T, du.T), Point(sub.h + 0 * s, sub.h * du.T, bend.T)
+        return Raw(*jax.jvp(lifted, (at,), (slopes,)))
 
     return Sampler(
         read=read,

@@ -23,7 +23,7 @@ from jaxforms._program.switches.sites import Reading
 _REACH_SEED, _REACH_TRIES = 9, 2  # one generic change may cancel by chance, and two hardly will
 NEVER_ZERO = 1.0  # in the place of a guard that is not watched
 
-PerGuard = Float[Array, "2*entries+1"]
+PerGuard = Float[Array, "2*entries+1 *points"]
 
 
 class Point(NamedTuple):
@@ -40,7 +40,8 @@ def distance(reading: Reading) -> BothSides:
 
 def guards(system: System, at: Point) -> PerGuard:
     share = system.share(*at)
-    return jnp.append(distance(system.surfaces(*at)), jnp.minimum(share, 1 - share))
+    near, far = distance(system.surfaces(*at))
+    return jnp.concatenate([near, far, jnp.minimum(share, 1 - share)[None]])
 
 
 def share_slack() -> float:
