@@ -17,13 +17,14 @@ MOST_NEURON_POINTS = 50_000_000  # the trainers of all weights store a sigmoid f
 MOST_GAUSS_NEWTON_WORK = 50_000_000  # in one Jacobian of Levenberg-Marquardt
 MOST_MEMBERS = 100_000_000
 MOST_SWEEP_BYTES = 2**33
-MOST_UNROLLED = 64  # passes of a loop in the equation, within which switches are looked for
+MOST_UNROLLED = 24  # passes of a loop in the equation, which suffice to search any table
 LEAST_WIDE = 8  # entries of an array of kinks on the state, from which they are not stopped at
 SETTLING_PASSES = 256  # over the switches; each settles one more of those that depend on others
 MOST_COUNTED = 2**31 - 1  # compiled code counts in 32 bits
 
 # The budgets of a user who gives none.
 SUBDOMAINS = 1_000_000
+SWITCHED_SUBDOMAINS = 10_000_000  # so that a million switches fit
 SLOW_SUBDOMAINS = 4096  # for a trainer that takes milliseconds on each
 TRACED_SUBDOMAINS = 4096
 TRACED_EVENTS = 1024
@@ -39,6 +40,7 @@ _LEAST_CHUNK_ROWS, _MOST_CHUNK_ROWS = 8, 1024
 _MEMBER_FLOATS = 2**15
 _BLOCK_FLOATS = 2**20
 _BLOCK_OUTPUT_FLOATS = 2**22  # more with output times, since each chunk evaluates all of them
+_STOP_CHUNKS, _MANY_STOPS_FLOATS = 4, 2**23
 _CHUNK_CROSSINGS, _BLOCK_CROSSINGS = 192, 16
 
 # XLA:CPU does not compile a loop as one kernel if its buffers come to a megabyte, which makes it
@@ -103,13 +105,14 @@ def subdomain_budget(demand: Demand, limits: Limits, is_slow: bool) -> int:
     if not demand.adaptive and demand.stops > keepable:
         raise ValueError(
             f"the weights of {demand.stops:,} subdomains would take more than 4 GB: use at most "
-            f"{keepable:,}, or keep only some values with t_eval"
+            f"{min(keepable, _most_taped_rows(demand)):,}, or keep only some values with t_eval"
         )
     if limits.subdomains is not None:
         return limits.subdomains
     if demand.adaptive and is_slow:
         return SLOW_SUBDOMAINS + demand.stops + (demand.switches or 0)
-    return max(min(SUBDOMAINS, keepable), 2 * (demand.stops + (demand.switches or 0)))
+    default = SUBDOMAINS if demand.switches is None else SWITCHED_SUBDOMAINS
+    return max(min(default, keepable), 2 * (demand.stops + (demand.switches or 0)))
 
 
 def event_budget(limits: Limits, is_traced: bool) -> int:
@@ -126,6 +129,8 @@ def for_chunk(demand: Demand, members: int) -> Capacity:
         )
     else:
         rows = min(demand.outputs + 1, _BLOCK_OUTPUT_FLOATS // block_row)
+    if demand.outputs is None:  # Each chunk sorts the stops, so it must take a good share of them.
+        rows = max(rows, min(demand.stops // _STOP_CHUNKS, _MANY_STOPS_FLOATS // block_row))
     rows = max(rows, _LEAST_CHUNK_ROWS)
     if not demand.adaptive and not demand.events and demand.switches is None:
         rows = min(rows, demand.stops + 1)

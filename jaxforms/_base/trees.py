@@ -22,6 +22,11 @@ def with_leaves(tree: Tree, changed: Mapping[int, Tree]) -> Tree:
     return structure.unflatten([changed.get(i, leaf) for i, leaf in enumerate(leaves)])
 
 
+def shapes_of(tree: Tree) -> Tree:
+    """Without the values, and without the devices on which they lie."""
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), tree)
+
+
 def zeros_like(tree: Tree) -> Tree:
     return jax.tree.map(jnp.zeros_like, tree)
 

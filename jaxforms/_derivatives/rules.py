@@ -50,6 +50,12 @@ def _taped_jvp(
 ) -> tuple[Taped, Taped]:
     """March with one more direction, and solve for the tangent of the chain."""
     inputs, job = old.inputs, old.inputs.job
+    if old.directions and job.system.switches.leaves_kinks:
+        raise TypeError(
+            "a second derivative must stop at every kink of the equation's large arrays, such as "
+            "those of relu, but a jit or a loop around solve hid it until too late: take both "
+            "derivatives inside, as in jax.jit(jax.hessian(f)) and not jax.hessian(jax.jit(f))"
+        )
     # The directions only choose subdomains, which are fixed, so their tangents are dropped.
     input_leaves = len(jax.tree.leaves(inputs))
     tangents = {i: tangent for i, tangent in tangents.items() if i < input_leaves}

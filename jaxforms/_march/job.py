@@ -17,7 +17,7 @@ from jaxforms._problem.span import time_slack
 from jaxforms._problem.system import System
 from jaxforms._problem.tolerance import Tolerance
 from jaxforms._program import members
-from jaxforms._program.switches.reader import Modes
+from jaxforms._program.switches.findings import Modes
 from jaxforms._record.record import Description
 
 # Equal descriptions are one object, which then works out its packings only once.

@@ -21,6 +21,7 @@ from jaxforms._problem.tolerance import tightest_rtol
 from jaxforms._program.tracers import is_traced, namespace
 from jaxforms._trainers.base import Trainer
 from jaxforms.forms import Form
+from jaxforms.forms._form import require_form
 from jaxforms.forms._starts import as_start
 
 # check(value, name, system) returns the value as it is used, or raises.
@@ -62,8 +63,7 @@ def _atol(value: Any, name: str, system: System) -> Vector:
 
 
 def _form(value: Any, name: str, system: System) -> Form:
-    if not isinstance(value, Form):
-        raise TypeError(f"form must be like Form('tsm', order=3), got {value!r}")
+    require_form(value)
     return value
 
 

@@ -13,6 +13,7 @@ from jaxforms._march.job import Job
 from jaxforms._march.tape import NextSwitch
 from jaxforms._problem.span import time_slack
 from jaxforms._problem.subdomain import Clock
+from jaxforms._program.members import when
 
 # What happens at a stop. The k-th `Jump` of the problem is JUMP + k.
 NO_STOP, EDGE, END, SWITCH, BREAKPOINT, JUMP = range(-1, 5)
@@ -87,7 +88,9 @@ def find_stops(job: Job) -> Stops:
         slack = time_slack(t0, t1)
         inside = (elapsed >= -slack) & (elapsed <= span + slack)
         elapsed += lax.stop_gradient(jnp.clip(elapsed, 0, span) - elapsed)
-        order = jnp.argsort(jnp.where(inside, elapsed, jnp.inf), stable=True)
+        key = lax.stop_gradient(jnp.where(inside, elapsed, jnp.inf))
+        sort = lambda _: jnp.argsort(key, stable=True)
+        order = when(jnp.any(key[1:] < key[:-1]), sort, jnp.arange(len(key)))
         time, elapsed, kind = time[order], elapsed[order], kind[order]
 
     earliest, latest = _between_stops(*lax.stop_gradient((t0, t1, direction, time)))

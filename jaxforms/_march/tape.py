@@ -11,7 +11,7 @@ from jaxforms._base.types import Flag, Integer, Scalar, Vector
 from jaxforms._inputs.packing import Packing
 from jaxforms._problem.sliding import Sides
 from jaxforms._problem.system import EventFlags, Signature
-from jaxforms._program.switches.reader import Modes
+from jaxforms._program.switches.findings import Modes
 
 NO_EVENT = -1
 

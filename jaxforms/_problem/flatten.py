@@ -10,6 +10,7 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxforms._base.precision import real_dtype
+from jaxforms._base.trees import shapes_of
 from jaxforms._base.types import Scalar, Tree, Vector
 from jaxforms._inputs.checks import as_array
 from jaxforms._inputs.packing import Packing
@@ -77,7 +78,7 @@ class _Flattener:
 
     def flatten(self) -> Flattened:
         source = self.source
-        numbers = _shapes_of(self.numbers)
+        numbers = shapes_of(self.numbers)
         t = jax.ShapeDtypeStruct((), real_dtype())
         u = jax.ShapeDtypeStruct((self.packing.size,), real_dtype())
         states = (u,) if source.explicit else (u, u)
@@ -163,11 +164,6 @@ class _Flattener:
         return self.packing.pack(state)
 
 
-def _shapes_of(tree: Tree) -> Tree:
-    """Without the values, and without the devices on which they lie."""
-    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), tree)
-
-
 def _real_rows(result: Tree, name: str) -> Float[Array, "rows"]:
     arrays = [as_array(leaf, name) for leaf in jax.tree.leaves(result)]
     return jnp.asarray(Packing.of(arrays).pack(arrays))
@@ -184,7 +180,7 @@ def _require_jacobian(
         return jax.jvp(lambda *states: equation(t, *states, numbers), states, states)[1]
 
     try:
-        jax.jit(tangent).lower(_shapes_of(equation), numbers, t, *states)
+        jax.jit(tangent).lower(shapes_of(equation), numbers, t, *states)
     except (TypeError, ValueError) as error:
         raise TypeError(
             "the equation must be differentiable in forward mode, for its Jacobian: give its "

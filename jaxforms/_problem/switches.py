@@ -13,7 +13,8 @@ from jaxforms._base.types import Scalar, Tree
 from jaxforms._program import names
 from jaxforms._program.capture import Captured, capture
 from jaxforms._program.switches.continuity import only_kinks
-from jaxforms._program.switches.reader import Findings, Modes, Reader, may_switch
+from jaxforms._program.switches.findings import Findings, Modes
+from jaxforms._program.switches.reader import Reader, may_switch
 from jaxforms._program.switches.sites import Reading
 
 
@@ -34,6 +35,10 @@ class Switches:
     timed_pulses: Captured | None = None
     surfaces: Captured | None = None  # These two take what the equation takes.
     state_pulses: Captured | None = None
+    # Second derivatives need the kinks that were left free, and find them in the equation as it
+    # was written. That is kept here if there are such kinks, and modes.
+    as_written: Captured | None = None
+    leaves_kinks: bool = field(default=False, metadata={"static": True})
     timed_count: int = _count()  # of the modes
     surface_count: int = _count()
     longest_table: int = _count()
@@ -45,12 +50,12 @@ class Switches:
 
 
 def with_switches(
-    equation: Captured, t: Any, states: tuple[Any, ...], numbers: list[Any]
+    equation: Captured, t: Any, states: tuple[Any, ...], numbers: list[Any], holds_all: bool = False
 ) -> tuple[Captured, Switches]:
     """The equation as one whose modes can be held, and its switches."""
     if not may_switch(equation.program, len(states)):
         return equation, Switches()
-    parts = _Parts(equation, t, states, numbers)
+    parts = _Parts(equation, t, states, numbers, holds_all)
     survey = parts.survey()
     if survey.wide and not any(step.holds_any(names.CALLBACKS) for step in equation.program.steps):
         all_held = parts.held(survey), parts.of_state(survey, _surfaces)
@@ -62,6 +67,8 @@ def with_switches(
         timed_pulses=parts.of_time(survey, _timed_pulses) if timed.pulses else None,
         surfaces=parts.of_state(survey, _surfaces) if surfaces.count else None,
         state_pulses=parts.of_state(survey, _state_pulses) if surfaces.pulses else None,
+        as_written=equation if survey.leaves_kinks and timed.count + surfaces.count else None,
+        leaves_kinks=survey.leaves_kinks,
         timed_count=timed.count,
         surface_count=surfaces.count,
         longest_table=survey.longest if timed.count else 0,
@@ -77,7 +84,7 @@ def pulses_of(function: Captured, t: Any, u: Any, numbers: list[Any]) -> Capture
     def arguments(t: Scalar, u: Array, numbers: list[Array]) -> Array:
         reader = Reader(Findings(None), Findings(None), shows_slopes=True)
         reader.run(function, t, [u], numbers)
-        return _joined([jnp.zeros(0), *reader.timed.pulses, *reader.surfaces.pulses])
+        return jnp.concatenate([_timed_pulses(reader), _state_pulses(reader)])
 
     found = capture(arguments, t, u, numbers).pruned()
     return found if jax.eval_shape(found, t, u, numbers).size else None
@@ -91,10 +98,11 @@ class _Parts:
     t: Any
     states: tuple[Any, ...]
     numbers: list[Any]
+    holds_all: bool
     free: Set[int] = frozenset()
 
     def survey(self) -> Reader:
-        reader = Reader(Findings(None), Findings(None), self.free)
+        reader = Reader(Findings(None), Findings(None), self.free, self.holds_all)
         run = lambda *given: reader.run(self.equation, *given)
         jax.eval_shape(run, self.t, self.states, self.numbers)
         return reader
@@ -107,7 +115,7 @@ class _Parts:
     def held(self, survey: Reader) -> Captured:
         def equation(t: Scalar, *others: Any) -> Array:
             *states, numbers, timed, sides = others
-            reader = Reader(Findings(timed), Findings(sides), self.free)
+            reader = Reader(Findings(timed), Findings(sides), self.free, self.holds_all)
             return reader.run(self.equation, t, states, numbers)
 
         return capture(equation, *self.shapes(survey)).pruned(keep_effects=True)
@@ -127,26 +135,24 @@ class _Parts:
 
     def _read(self, t: Scalar, *others: Any) -> Reader:
         *states, numbers, timed, sides = others
-        reader = Reader(Findings(timed), Findings(sides), self.free, shows_slopes=True)
+        reader = Reader(
+            Findings(timed), Findings(sides), self.free, self.holds_all, shows_slopes=True
+        )
         reader.run(self.equation, t, states, numbers)
         return reader
 
 
 def _timed_sites(reader: Reader) -> Reading:
-    return Reading(*map(_joined, zip(*reader.timed.readings, strict=True)))
+    return reader.timed.reading
 
 
 def _surfaces(reader: Reader) -> Array:
-    return jnp.stack(list(map(_joined, zip(*reader.surfaces.readings, strict=True))))
+    return jnp.stack(reader.surfaces.reading)
 
 
 def _timed_pulses(reader: Reader) -> Array:
-    return _joined(reader.timed.pulses)
+    return reader.timed.pulse_arguments
 
 
 def _state_pulses(reader: Reader) -> Array:
-    return _joined(reader.surfaces.pulses)
-
-
-def _joined(arrays: Any) -> Array:
-    return jnp.concatenate([jnp.ravel(x).astype(real_dtype()) for x in arrays])
+    return reader.surfaces.pulse_arguments

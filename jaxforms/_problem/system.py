@@ -10,16 +10,16 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from jaxforms._base.precision import real_dtype
-from jaxforms._base.trees import Leaves, differentiable_if, leaves_at, with_leaves
+from jaxforms._base.trees import Leaves, differentiable_if, leaves_at, shapes_of, with_leaves
 from jaxforms._base.types import Matrix, Scalar, Tree, Vector
 from jaxforms._inputs.packing import Packing
 from jaxforms._problem import sliding
 from jaxforms._problem.sliding import FAR, NEAR, Sides
-from jaxforms._problem.switches import Switches
+from jaxforms._problem.switches import Switches, with_switches
 from jaxforms._program.capture import Captured
 from jaxforms._program.members import when
 from jaxforms._program.pointwise import at_points
-from jaxforms._program.switches.reader import Modes
+from jaxforms._program.switches.findings import Modes
 from jaxforms._program.switches.sites import Reading
 
 PerEvent = Float[Array, "events"]
@@ -139,6 +139,16 @@ class System:
         """The system with some leaves of `parameters` changed."""
         equation, args = with_leaves(self.parameters, varied)
         return replace(self, functions=self.functions._replace(equation=equation), args=args)
+
+    def holding_all_kinks(self) -> "System":
+        """The same system, which stops even at the kinks of large arrays."""
+        t, u, numbers = shapes_of((self.t0, self.u0, self.args))
+        written = self.switches.as_written or self.functions.equation
+        states = (u,) if self.explicit else (u, u)
+        equation, switches = with_switches(written, t, states, numbers, holds_all=True)
+        return replace(
+            self, functions=self.functions._replace(equation=equation, switches=switches)
+        )
 
     def G(
         self,

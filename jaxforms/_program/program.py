@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from jax import Array
 from jax.tree_util import PyTreeDef
 
+from jaxforms._program import names
 from jaxforms._program.digest import ComparedByDigest
 from jaxforms._program.steps import Slot, Step
 
@@ -38,6 +39,15 @@ class Program(ComparedByDigest):
                 needed.update(step.inputs)
                 steps.append(step)
         return replace(self, steps=tuple(reversed(steps)))
+
+    @property
+    def differentiated(self) -> set[Slot]:
+        """The values that reach an output without passing a `stop_gradient`."""
+        reached = set(self.outputs)
+        for step in reversed(self.steps):
+            if step.name != names.STOP_GRADIENT and not reached.isdisjoint(step.outputs):
+                reached.update(step.inputs)
+        return reached
 
     def depending_on(self, positions: Iterable[int]) -> set[Slot]:
         """The inputs at `positions`, and the results of all steps that they reach."""

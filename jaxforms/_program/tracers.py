@@ -34,6 +34,17 @@ def is_traced(*trees: Tree) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def derivative_order(tree: Tree) -> int:
+    """How many derivatives are being taken in these values. A `jit` hides those outside it."""
+    traces = set()
+    for x in jax.tree.leaves(tree):
+        while isinstance(x, jax.core.Tracer):
+            if hasattr(x, "tangent"):
+                traces.add(id(x._trace))
+            x = getattr(x, "primal", getattr(x, "val", None))
+    return len(traces)
+
+
 def namespace(*trees: Tree) -> Any:
     """NumPy for known values, since it compiles nothing; `jax.numpy` for traced ones."""
     return jnp if is_traced(*trees) else np

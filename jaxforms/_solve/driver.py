@@ -7,7 +7,7 @@ from jaxforms._base.progress import progress_bar
 from jaxforms._march.job import make_job
 from jaxforms._march.plan import Plan
 from jaxforms._problem.system import System
-from jaxforms._program.tracers import is_tracing
+from jaxforms._program.tracers import derivative_order, is_tracing
 from jaxforms._record.record import Description, Record
 from jaxforms._solve.eager import march_eagerly
 from jaxforms._solve.traced import march_traced
@@ -17,6 +17,8 @@ def run(
     system: System, plan: Plan, limits: Limits, progress: bool | None
 ) -> tuple[Description, Record]:
     is_traced = is_tracing()
+    if system.switches.leaves_kinks and is_traced and derivative_order(system) > 1:
+        system = system.holding_all_kinks()
     job = make_job(system, plan, limits, is_traced)
     if is_traced:
         return job.description, march_traced(job, limits)

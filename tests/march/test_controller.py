@@ -28,7 +28,7 @@ def trials(first, longest, count):
     for _ in range(count):
         length = float(control.length)
         error = (length / longest(t)) ** ORDER
-        control = adapt(control, length, verdict(error), error <= 1)
+        control = adapt(control, length, verdict(error), error <= 1, False)
         t += length * (error <= 1)
         yield length, error
 
@@ -50,14 +50,14 @@ def test_it_foresees_errors_that_keep_rising():
 @given(st.floats(1.0001) | st.just(np.nan), st.booleans(), st.floats(0.01, 100))
 def test_a_rejected_trial_is_retried_shorter(error, converged, growth):
     control = controller.Control.starting_with(np.float64(2))
-    new = adapt(control, 2.0, verdict(error, converged, growth), False)
+    new = adapt(control, 2.0, verdict(error, converged, growth), False, False)
     assert 0.2 <= new.length < 2
     assert new.failures == 1
 
 
 def test_a_subdomain_that_a_stop_cut_short_keeps_the_length():
     control = controller.Control.starting_with(np.float64(1))
-    assert adapt(control, 1e-6, verdict(1e-6**ORDER), True).length == 1
+    assert adapt(control, 1e-6, verdict(1e-6**ORDER), True, False).length == 1
 
 
 @given(st.floats(0.01, 20), st.floats(0.01, 20) | st.just(np.inf))
@@ -76,6 +76,7 @@ def test_the_first_length_does_not_depend_on_units(time, unit):
     def first(time, unit):
         u, du = np.array([unit, 2.0]), np.array([-30 * unit, 1.0]) / time
         tolerance = Tolerance(rtol=1e-8, atol=np.zeros(2))
-        return controller.first_length(u, du, tolerance, 10 * time, 0.0, np.inf) / time
+        unstarted = controller.Control.starting_with(np.inf)
+        return controller.first_length(u, du, tolerance, 10 * time, 0.0, unstarted) / time
 
     assert_allclose([first(1.0, 1.0), first(10**time, 10**unit)], 0.5 / 30)

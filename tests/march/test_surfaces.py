@@ -229,3 +229,41 @@ def test_large_arrays_of_kinks_are_left_free_but_not_those_of_jumps():
     assert surfaces_of(lambda t, u: jax.nn.relu(u) + abs(back(u)), 20) == 0
     assert surfaces_of(lambda t, u: -u * jnp.where(u > 0, back(u), ahead(u)), 20) == 0
     assert surfaces_of(lambda t, u: jnp.where(u > 0, back(u), ahead(u)), 20) == 20
+
+
+def test_a_softmax_has_no_surface():
+    assert surfaces_of(lambda t, u: jax.nn.softmax(u) + jax.nn.softplus(u), 3) == 0
+
+
+@slow
+def test_second_derivatives_stop_at_the_kinks_of_a_large_array():
+    starts = np.linspace(0.5, 1.5, 8)
+
+    def end(c):
+        return jf.solve(jf.ODE(lambda t, u: jnp.minimum(u, c), (0, 3), starts), **FEW).u_end.sum()
+
+    assert_allclose(jax.hessian(end)(2.0), -0.5 * len(starts), rtol=1e-7)
+    with pytest.raises(TypeError, match=r"jax.jit\(jax.hessian"):
+        jax.hessian(jax.jit(end))(2.0)
+
+
+@slow
+def test_doses_in_a_long_loop():
+    starts = jnp.arange(100) + 0.5
+
+    def f(t, u, width):
+        add = lambda i, rate: rate + jnp.where((t > starts[i]) & (t < starts[i] + width), i, 0)
+        return lax.fori_loop(0, 100, add, 0.0)
+
+    assert_allclose(jf.solve(jf.ODE(f, (0, 100), 0, 1e-3)).u_end, 4.95, rtol=1e-8)
+
+
+def test_a_bisection_in_the_equation_has_no_surface():
+    def root(t, u):
+        def halve(_, ends):
+            middle = ends.mean()
+            return ends.at[1 * (middle**2 > u[0])].set(middle)
+
+        return lax.fori_loop(0, 50, halve, jnp.array([0.0, 9.0]))[:1]
+
+    assert surfaces_of(root, 1) == 0

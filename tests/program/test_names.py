@@ -8,6 +8,7 @@ from jax import lax
 from jax.experimental import io_callback
 
 from jaxforms._program import names
+from jaxforms._program.tracers import derivative_order
 
 U = np.array([1.0, 2.0, 3.0])
 A = np.ones((2, 3))
@@ -114,3 +115,52 @@ def test_incidental_parameters():
     ]
     assert {call.primitive.name for call in calls} == set(names.INCIDENTAL)
     assert all(names.INCIDENTAL[call.primitive.name] in call.params for call in calls)
+
+
+def test_control_flow():
+    branch = last_equation(lambda u: lax.cond(u[0] > 0, jnp.sin, jnp.cos, u))
+    assert (branch.primitive.name, len(branch.params[names.COND_BRANCHES])) == (names.COND, 2)
+    loop = last_equation(lambda u: lax.scan(lambda a, x: (a + x, a), 0.0, u, reverse=True))
+    assert loop.primitive.name == names.SCAN
+    assert (loop.params[names.SCAN_LENGTH], loop.params[names.SCAN_BACKWARDS]) == (3, True)
+    assert len(loop.params[names.SCAN_BODY].invars) == 2
+
+
+def test_operations_that_are_not_smooth():
+    with_one = lambda *ops: [lambda u, op=op: op(u, 1.0) for op in ops]
+    assert emitted(*with_one(lax.eq, lax.ne)) == names.EQUALITIES
+    assert emitted(*with_one(lax.lt, lax.le, lax.gt, lax.ge), lax.sign) == names.COMPARISONS
+    assert emitted(*with_one(lax.div, lax.rem)) == {names.QUOTIENT, names.REMAINDER}
+    kinks = *with_one(lax.max, lax.min), lax.abs, lambda u: lax.clamp(0.0, u, 1.0)
+    assert emitted(*kinks, jnp.max, jnp.min) == names.KINKS
+    largest, least = lambda u: lax.argmax(u, 0, int), lambda u: lax.argmin(u, 0, int)
+    assert emitted(largest, least) == names.PLACES_OF_EXTREMES
+    assert emitted(largest, jnp.max) == names.LARGEST
+    assert last_equation(largest).params[names.REDUCED_AXES] == (0,)
+    for name, cast in (
+        (names.CAST, lax.convert_element_type),
+        (names.BITS, lax.bitcast_convert_type),
+    ):
+        found = last_equation(lambda u, cast=cast: cast(u, np.int64))
+        assert (found.primitive.name, found.params[names.CAST_DTYPE]) == (name, np.int64)
+
+
+def test_the_functions_of_smooth_pulses():
+    exponentials, steps = (
+        (lax.exp, lax.exp2, lax.expm1),
+        (lax.tanh, lax.logistic, lax.erf, lax.erfc),
+    )
+    assert emitted(*exponentials, *steps, lax.cosh) == names.PULSES
+    assert emitted(lax.stop_gradient) == {names.STOP_GRADIENT}
+
+
+def test_the_order_of_a_derivative_is_seen():
+    seen = []
+
+    def f(x):
+        seen.append(derivative_order(x))
+        return x**3
+
+    for derive in jax.jit, jax.grad, jax.jacfwd, jax.hessian, lambda f: jax.grad(jax.grad(f)):
+        jax.vmap(derive(f))(U)
+    assert seen == [0, 1, 1, 2, 2]

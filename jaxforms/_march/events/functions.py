@@ -1,6 +1,5 @@
 """The user's event functions, as the search reads them."""
 
-
 import jax
 import jax.numpy as jnp
 

@@ -18,7 +18,7 @@ from jaxforms._march.phases.search import Switch, next_switch
 from jaxforms._march.stops import END, Stops
 from jaxforms._march.tape import NextSwitch
 from jaxforms._problem.system import System
-from jaxforms._program.switches.reader import Modes
+from jaxforms._program.switches.findings import Modes
 
 _TIE_TICKS = 2  # within so many, two times count as one
 # A switch may be found up to three ticks early. The equation is kept so many away from it, since

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from jaxforms._program.jaxprs import consts_of, evaluate
 from jaxforms._program.steps import Step, bind_plainly
 
 Opened = Callable[..., list[Array]]
+Item = TypeVar("Item")
 
 
 def opened(step: Step) -> Opened | None:
@@ -64,18 +66,39 @@ def _tournament(step: Step, x: Array) -> list[Array]:
     return [places[0] if seeks_place else sign * x[0]]
 
 
-def _unrolled(step: Step, *operands: Array) -> list[Array]:
-    """The operands of a scan are constants, the carry, and arrays with one more axis.
+class Loop(NamedTuple):
+    """A scan. Its operands are constants, the carry, and arrays with a row for each pass."""
 
-    Its results are the carry, and arrays with one more axis. JAX's versions name these counts
-    differently, so they are read from the shapes.
-    """
-    body, passes = step.params[names.SCAN_BODY], range(step.params[names.SCAN_LENGTH])
-    results = jax.eval_shape(lambda *operands: bind_plainly(step, operands), *operands)
-    carried = sum(x.ndim == y.aval.ndim for x, y in zip(results, body.outvars, strict=True))
-    whole = sum(jnp.ndim(x) == y.aval.ndim for x, y in zip(operands, body.invars, strict=True))
-    consts, carry, rows = operands[: whole - carried], operands[whole - carried : whole], {}
-    for i in reversed(passes) if step.params[names.SCAN_BACKWARDS] else passes:
-        found = _call(body, *consts, *carry, *(x[i] for x in operands[whole:]))
-        carry, rows[i] = tuple(found[:carried]), found[carried:]
+    body: Opened  # of one of each, to the next carry and a row of each other result
+    length: int
+    backwards: bool
+    constants: int
+    carried: int
+
+    @classmethod
+    def of(cls, step: Step, operands: Sequence[Array]) -> "Loop":
+        """JAX's versions name the counts differently, so they are read from the shapes."""
+        body = step.params[names.SCAN_BODY]
+        results = jax.eval_shape(lambda *operands: bind_plainly(step, operands), *operands)
+        carried = sum(x.ndim == y.aval.ndim for x, y in zip(results, body.outvars, strict=True))
+        whole = sum(jnp.ndim(x) == y.aval.ndim for x, y in zip(operands, body.invars, strict=True))
+        return cls(
+            body=partial(_call, body),
+            length=step.params[names.SCAN_LENGTH],
+            backwards=step.params[names.SCAN_BACKWARDS],
+            constants=whole - carried,
+            carried=carried,
+        )
+
+    def split(self, operands: Sequence[Item]) -> tuple[list[Item], list[Item], list[Item]]:
+        first, last = self.constants, self.constants + self.carried
+        return list(operands[:first]), list(operands[first:last]), list(operands[last:])
+
+
+def _unrolled(step: Step, *operands: Array) -> list[Array]:
+    loop = Loop.of(step, operands)
+    (constants, carry, tables), passes, rows = loop.split(operands), range(loop.length), {}
+    for i in reversed(passes) if loop.backwards else passes:
+        found = loop.body(*constants, *carry, *(x[i] for x in tables))
+        carry, rows[i] = found[: loop.carried], found[loop.carried :]
     return [*carry, *map(jnp.stack, zip(*(rows[i] for i in passes), strict=True))]

@@ -5,7 +5,6 @@ known ahead, and is otherwise a *surface* in the space of states. A large array 
 state, as in a ReLU network, is left *free*: it has too many surfaces to stop at each.
 """
 
-import math
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,20 +12,18 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float
 
-from jaxforms._base.capacity import LEAST_WIDE
-from jaxforms._base.precision import real_dtype
+from jaxforms._base.capacity import LEAST_WIDE, MOST_UNROLLED
 from jaxforms._base.types import Scalar, Tree
 from jaxforms._program import names
 from jaxforms._program.capture import Captured, trace
 from jaxforms._program.program import Program
 from jaxforms._program.steps import Step, bind_plainly
+from jaxforms._program.switches.findings import Findings
+from jaxforms._program.switches.loops import through_loop
 from jaxforms._program.switches.marks import Marked, Motion, Sight, after_smooth, like, marked
 from jaxforms._program.switches.nested import opened
-from jaxforms._program.switches.sites import JUMPS, Reading, Site, site_of
-
-Modes = Float[Array, "modes"]
+from jaxforms._program.switches.sites import JUMPS, Site, site_of
 
 _SITES = JUMPS | names.KINKS | {names.CAST, names.HI_PRIMITIVE}
 _OF_INTEREST = _SITES | names.PULSES
@@ -42,35 +39,23 @@ def may_switch(program: Program, states: int) -> bool:
 
 
 @dataclass
-class Findings:
-    """The sites and pulses of one sight. Without `modes` they are found, but not held."""
-
-    modes: Modes | None
-    count: int = 0  # of the entries of all sites so far
-    readings: list[Reading] = field(default_factory=list)
-    pulses: list[Array] = field(default_factory=list)  # the arguments of exp, tanh and their kin
-
-    def next_modes(self, shape: tuple[int, ...]) -> Array:
-        first, self.count = self.count, self.count + math.prod(shape)
-        if self.modes is None:
-            return jnp.full(shape, jnp.nan, real_dtype())
-        return self.modes[first : self.count].reshape(shape)
-
-
-@dataclass
 class Reader:
     """Runs one equation once."""
 
     timed: Findings
     surfaces: Findings
     free: Set[int] = frozenset()  # the positions in `wide` of those that are only kinks
+    holds_all: bool = False  # whether no kink is left free
     shows_slopes: bool = False  # whether values move as they really do, whatever is stopped
     # The entries of each large array of comparisons on the state; none if it is free.
     wide: list[range] = field(default_factory=list)
+    leaves_kinks: bool = False  # whether any was left free
+    stopped: Set[int] = frozenset()  # the ids of the steps that only shift a softmax
     sites: int = 0  # so far, with those in `wide`
     longest: int = 0  # of the arrays that timed sites and indices read
 
     def run(self, equation: Captured, t: Scalar, states: Sequence[Array], args: Tree) -> Array:
+        self.stopped = _shifts_of(equation.program)
         states = [Marked(x, Motion.LINEAR, Sight.AFTER) for x in states]
         return marked(equation(Marked(t, Motion.LINEAR), *states, args, bind=self._bind)).array
 
@@ -85,6 +70,12 @@ class Reader:
             return operands[0]
         if step.name in names.EQUALITIES:  # which hold for an instant, or all the time
             return Marked(bind_plainly(step, arrays), sight=whole.sight)
+        if id(step) in self.stopped:
+            return like(
+                bind_plainly(step, arrays), operands, motion=Motion.CURVED, sight=Sight.AFTER
+            )
+        if _is_long_loop(step):
+            return self._through_loop(step, operands)
         if results := self._opened(step, operands, whole.sight):
             return results if step.primitive.multiple_results else results[0]
         if site := site_of(step, arrays, [x.moves for x in operands]):
@@ -95,6 +86,17 @@ class Reader:
             self._note_pulse(step, x)
         return results
 
+    def _through_loop(self, step: Step, operands: list[Marked]) -> list[Marked]:
+        def read(body: Captured, given: Sequence[Marked], found: Findings) -> list[Marked]:
+            inner = Reader(Findings(None), found, frozenset(), self.holds_all, self.shows_slopes)
+            results = [marked(x) for x in body(*given, bind=inner._bind)]
+            self.leaves_kinks |= inner.leaves_kinks
+            self.sites += inner.sites
+            return results
+
+        results = through_loop(step, operands, self.surfaces, read)
+        return [Marked(x, Motion.CURVED, Sight.AFTER) for x in results]
+
     def _note_pulse(self, step: Step, x: Marked) -> None:
         if x.sight == Sight.AHEAD:
             self.timed.pulses.append(x.array)
@@ -104,7 +106,13 @@ class Reader:
     def _opened(self, step: Step, operands: list[Marked], sight: Sight) -> list[Marked] | None:
         """The results of the operations within `step`; None if it is better left whole."""
         function, arrays = opened(step), [x.array for x in operands]
-        if function is None or (sight != Sight.AHEAD and not _may_matter(step, arrays)):
+        if function is None or (sight != Sight.AHEAD and not _may_matter(step)):
+            return None
+        if (
+            step.name in names.EXTREMES
+            and sight != Sight.AHEAD
+            and not self._is_watched(step, arrays[0].size)
+        ):
             return None
         earlier = self.sites
         results = [marked(x) for x in trace(function, *arrays)(*operands, bind=self._bind)]
@@ -129,15 +137,17 @@ class Reader:
         return Marked(result, sight=sight)
 
     def _is_watched(self, step: Step, size: int) -> bool:
-        if size < LEAST_WIDE:
+        if size < LEAST_WIDE or self.holds_all:
             return True
         if step.name in names.KINKS:
+            self.leaves_kinks = True
             return False
         if step.name not in names.COMPARISONS:
             return True
         first, is_free = self.surfaces.count, len(self.wide) in self.free
         self.wide.append(range(first, first + (0 if is_free else size)))
         self.sites += is_free
+        self.leaves_kinks |= is_free
         return not is_free
 
     def _held(
@@ -157,10 +167,27 @@ class Reader:
         return jnp.where(jnp.isnan(modes + reading.x), natural, result)
 
 
-def _may_matter(step: Step, operands: Sequence[Array]) -> bool:
+def _shifts_of(program: Program) -> set[int]:
+    """A softmax subtracts the largest entry, without its derivative, and is smooth all the same."""
+    differentiated = program.differentiated
+    shifts = [
+        x for x in program.steps if x.name in names.KINKS and x.outputs[0] not in differentiated
+    ]
+    largest = {x.outputs[0] for x in shifts if x.name in names.EXTREMES}
+    return {id(x) for x in shifts if not largest.isdisjoint((*x.inputs, *x.outputs))}
+
+
+def _is_long_loop(step: Step) -> bool:
+    is_long = step.name == names.SCAN and step.params[names.SCAN_LENGTH] > MOST_UNROLLED
+    return (
+        is_long
+        and step.holds_any(_OF_INTEREST)
+        and not (step.effects or step.may_lack_forward_rule)
+    )
+
+
+def _may_matter(step: Step) -> bool:
     """Whether a step that reads the state is worth looking into."""
-    if step.name in names.EXTREMES:
-        return operands[0].size < LEAST_WIDE
     if step.has_rule and not step.holds_only(names.PIECEWISE_POLYNOMIAL):
         return step.holds_any(JUMPS)  # A smooth function such as softplus is built from kinks.
     return step.holds_any(_OF_INTEREST)
