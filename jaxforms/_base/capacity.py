@@ -81,6 +81,10 @@ class Demand(NamedTuple):
     outputs: int | None  # times in `t_eval`; None if every row is kept
     adaptive: bool
 
+    @property
+    def finds_edges(self) -> bool:
+        return self.adaptive or self.switches is not None
+
 
 class Limits(NamedTuple):
     """The user's `max_subdomains` and `max_events`; None where they were left out."""
@@ -132,7 +136,7 @@ def for_chunk(demand: Demand, members: int) -> Capacity:
     if demand.outputs is None:  # Each chunk sorts the stops, so it must take a good share of them.
         rows = max(rows, min(demand.stops // _STOP_CHUNKS, _MANY_STOPS_FLOATS // block_row))
     rows = max(rows, _LEAST_CHUNK_ROWS)
-    if not demand.adaptive and not demand.events and demand.switches is None:
+    if not demand.finds_edges and not demand.events:
         rows = min(rows, demand.stops + 1)
     return Capacity(
         rows=rows,
@@ -152,13 +156,15 @@ def for_trace(demand: Demand, limits: Limits, taped: bool) -> Capacity:
         )
     width = demand.row_floats + (demand.tape_floats if taped else 0)
     if demand.outputs is None or taped:
-        rows = demand.stops + _unforeseen_rows(
+        rows = _foreseen_rows(demand) + _unforeseen_rows(
             demand, limits.subdomains or TRACED_SUBDOMAINS, limits
         )
         _require_rows(rows, MOST_FLOATS // width, demand, limits, taped)
     else:
         # Only the subdomains that hold an output time are kept.
-        every_row = demand.stops + _unforeseen_rows(demand, limits.subdomains or SUBDOMAINS, limits)
+        every_row = _foreseen_rows(demand) + _unforeseen_rows(
+            demand, limits.subdomains or SUBDOMAINS, limits
+        )
         rows = min(demand.outputs + 1, every_row, MOST_FLOATS // width)
     is_paged = rows * demand.row_floats > _MOST_UNPAGED_FLOATS
     return Capacity(
@@ -170,11 +176,15 @@ def for_trace(demand: Demand, limits: Limits, taped: bool) -> Capacity:
     )
 
 
+def _foreseen_rows(demand: Demand) -> int:
+    """One for each stop. A switch of a table has one, and often an empty one for a tie."""
+    return demand.stops + 2 * (demand.switches or 0)
+
+
 def _unforeseen_rows(demand: Demand, budget: int, limits: Limits) -> int:
-    """The rows beyond one for each stop. A fixed partition adds some at events and switches."""
-    if demand.adaptive or demand.switches is not None:
-        # Each switch of a table has a subdomain, and often an empty one for a tie.
-        return budget + 2 * (demand.switches or 0)
+    """A fixed partition has some at its events."""
+    if demand.finds_edges:
+        return budget
     return event_budget(limits, is_traced=True) if demand.events else 0
 
 
@@ -182,8 +192,8 @@ def _require_rows(rows: int, most: int, demand: Demand, limits: Limits, taped: b
     if rows <= most:
         return
     remedy = _budgets_that_fit(demand, limits)
-    if demand.stops >= _most_taped_rows(demand):
-        remedy = f"use fewer than {_most_taped_rows(demand):,}, counting breakpoints and events"
+    if _foreseen_rows(demand) >= _most_taped_rows(demand):
+        remedy = f"use fewer than {_most_taped_rows(demand):,}, counting all stops and events"
     reason = (
         "since a derivative keeps them all"
         if taped
@@ -200,12 +210,12 @@ def _most_taped_rows(demand: Demand) -> int:
 
 def _budgets_that_fit(demand: Demand, limits: Limits) -> str:
     """They leave room for the tape, since a march is traced before it is differentiated."""
-    free_rows = _most_taped_rows(demand) - demand.stops
+    free_rows = _most_taped_rows(demand) - _foreseen_rows(demand)
     most_events = MOST_FLOATS // demand.crossing_floats
     settings = []
-    if demand.adaptive and 0 < free_rows < (limits.subdomains or TRACED_SUBDOMAINS):
+    if demand.finds_edges and 0 < free_rows < (limits.subdomains or TRACED_SUBDOMAINS):
         settings.append(f"max_subdomains to at most {free_rows:,}")
-    if not demand.adaptive and free_rows > 0:
+    if not demand.finds_edges and free_rows > 0:
         most_events = min(most_events, free_rows)
     if demand.events and most_events < event_budget(limits, is_traced=True):
         settings.append(f"max_events to at most {most_events:,}")

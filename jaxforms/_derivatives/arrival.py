@@ -14,6 +14,8 @@ _BACK_ROUNDINGS = 100  # f is read so many times the root's uncertainty before t
 _MILD_STIFFNESS = 1  # h times the largest eigenvalue; under this f does not amplify an error
 
 
+# Both functions are met a dozen times in the trace of one derivative, and `jit` traces them once.
+@jax.jit
 def surface(system: System, cause: Integer, t: Scalar, u: Vector, du: Vector) -> Scalar:
     """The function whose root is this `cause` of `Decisions`: an event's, or a guard."""
     values = system.events(t, u)
@@ -22,6 +24,7 @@ def surface(system: System, cause: Integer, t: Scalar, u: Vector, du: Vector) ->
     return values[cause]
 
 
+@jax.jit
 def arrival_correction(
     system: System,
     event: Integer,

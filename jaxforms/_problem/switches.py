@@ -27,8 +27,7 @@ def _count() -> Any:
 class Switches:
     """Parts of the equation, each of which is None if the equation has no such part.
 
-    The sites give a `Reading`, which for surfaces is stacked, and the pulses give the
-    arguments of exp, tanh and their kin.
+    The sites give a `Reading`, and the pulses the arguments of exp, tanh and their kin.
     """
 
     timed_sites: Captured | None = None  # These two take t, the args and the timed modes.
@@ -39,6 +38,7 @@ class Switches:
     # was written. That is kept here if there are such kinks, and modes.
     as_written: Captured | None = None
     leaves_kinks: bool = field(default=False, metadata={"static": True})
+    may_slide: bool = field(default=False, metadata={"static": True})  # which takes a jump
     timed_count: int = _count()  # of the modes
     surface_count: int = _count()
     longest_table: int = _count()
@@ -69,6 +69,7 @@ def with_switches(
         state_pulses=parts.of_state(survey, _state_pulses) if surfaces.pulses else None,
         as_written=equation if survey.leaves_kinks and timed.count + surfaces.count else None,
         leaves_kinks=survey.leaves_kinks,
+        may_slide=survey.may_jump and surfaces.count > 0,
         timed_count=timed.count,
         surface_count=surfaces.count,
         longest_table=survey.longest if timed.count else 0,
@@ -146,8 +147,8 @@ def _timed_sites(reader: Reader) -> Reading:
     return reader.timed.reading
 
 
-def _surfaces(reader: Reader) -> Array:
-    return jnp.stack(reader.surfaces.reading)
+def _surfaces(reader: Reader) -> Reading:
+    return reader.surfaces.reading
 
 
 def _timed_pulses(reader: Reader) -> Array:

@@ -169,7 +169,7 @@ class System:
 
     def _equation(self, t: Array, *states: Array) -> Array:
         near = self._side(NEAR, t, *states)
-        if self.sides is None:
+        if self.sides is None or not self.switches.may_slide:
             return near
         return when(self.sides.is_sliding, lambda near: self._mean(near, t, *states).value, near)
 
@@ -184,7 +184,7 @@ class System:
             _unheld(self.switches.surface_count) if self.sides is None else self.sides.modes[side]
         )
 
-    def _in_modes(self, part: Captured | None, modes: Modes, t: Array, *states: Array) -> Array:
+    def _in_modes(self, part: Captured | None, modes: Modes, t: Array, *states: Array) -> Tree:
         """The equation or a part of it, with the surfaces in these `modes`."""
         held = (self.held_modes, modes) if self.switches.has_modes else ()
         return _evaluate(part, t, states, self.args, *held)
@@ -202,9 +202,7 @@ class System:
         return sliding.mean_residual(near, far, rate(*du))
 
     def _reading(self, side: int, t: Array, *states: Array) -> Reading:
-        return Reading(
-            *self._in_modes(self.switches.surfaces, self._surface_modes(side), t, *states)
-        )
+        return self._in_modes(self.switches.surfaces, self._surface_modes(side), t, *states)
 
     def _states(self, u: Array, du: Array) -> tuple[Array, ...]:
         """Those that the equation takes, without sensitivities."""
@@ -212,15 +210,18 @@ class System:
 
     def surfaces(self, t: Array, u: Array, du: Array) -> Reading:
         """What the surfaces show, with the shape (sides, entries, *points)."""
-        both = (self._reading(side, t, *self._states(u, du)) for side in (NEAR, FAR))
-        return jax.tree.map(lambda *sides: jnp.stack(sides), *both)
+        at = t, *self._states(u, du)
+        near = self._reading(NEAR, *at)
+        far = self._reading(FAR, *at) if self.switches.may_slide else near
+        return jax.tree.map(lambda *sides: jnp.stack(sides), near, far)
 
     def share(self, t: Array, u: Array, du: Array) -> Float[Array, "*points"]:
         """Of the far side in the motion along a surface; a half where there is none."""
-        assert self.sides is not None
-        at = t, *self._states(u, du)
+        at, half = (t, *self._states(u, du)), jnp.full(u.shape[1:], 0.5, u.dtype)
+        if self.sides is None or not self.switches.may_slide:
+            return half
         share = lambda _: self._mean(self._side(NEAR, *at), *at).share
-        return when(self.sides.is_sliding, share, jnp.full(u.shape[1:], 0.5, u.dtype))
+        return when(self.sides.is_sliding, share, half)
 
     def state_pulses(self, t: Array, u: Array, du: Array) -> Float[Array, "pulses *points"]:
         at = t, *self._states(u, du)
@@ -273,7 +274,7 @@ class System:
 
 def _evaluate(
     function: Captured | None, t: Array, states: tuple[Array, ...], *shared: Tree
-) -> Array:
+) -> Tree:
     """At one point, or at several that are the last axis."""
     assert function is not None
     if states[0].ndim == 1:

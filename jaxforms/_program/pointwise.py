@@ -33,11 +33,11 @@ Operand: TypeAlias = _Varying | Array
 
 def at_points(
     traced: Captured, varying: tuple[Shaped[Array, "... points"], ...], *shared: Tree
-) -> Shaped[Array, "*shape points"]:
+) -> Tree:
     """`traced(*varying, *shared)`, where each of `varying` has the points on its last axis."""
     count = varying[0].shape[-1]
     result = traced(*map(_Varying, varying), *shared, bind=partial(_bind_at_points, count=count))
-    return _spread(result, count)
+    return jax.tree.map(lambda x: _spread(x, count), result)
 
 
 def _bind_at_points(step: Step, operands: list[Operand], count: int) -> Any:

@@ -61,7 +61,10 @@ def test_the_budgets_that_a_refusal_names_fit_with_a_derivative(demand, subdomai
         for taped in False, True:
             capacity.for_trace(demand, Limits(max_subdomains, max_events), taped)
 
-    assume(demand.stops < capacity.MOST_FLOATS // (demand.row_floats + demand.tape_floats))
+    assume(
+        demand.stops + 2 * (demand.switches or 0)
+        < capacity.MOST_FLOATS // (demand.row_floats + demand.tape_floats)
+    )
     budgets = {"max_subdomains": subdomains, "max_events": events}
     try:
         trace_and_differentiate(**budgets)

@@ -62,7 +62,9 @@ def find_exit(
     exit = Exit(
         guard=guard,
         rises=rises[guard],
-        is_return=found.cut.occurred & (was_crossed & stayed_near)[guard],
+        is_return=system.switches.may_slide
+        & found.cut.occurred
+        & (was_crossed & stayed_near)[guard],
         is_faint=noise.is_flat(found.cut.slope)[guard],
     )
     has_no_width = found.cut.occurred & jnp.append(first.lower == first.upper, False)[guard]

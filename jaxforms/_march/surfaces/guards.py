@@ -4,7 +4,6 @@ There is one for each entry on the near side, one for each on the far side, and 
 share of a sliding motion. Each is the distance to the nearer of two bounds.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -51,11 +50,10 @@ def share_slack() -> float:
 
 def reach(system: System, at: Point, change: Point) -> BothSides:
     """About how far x moves if each number of a point changes by so much, in any direction."""
-    x: Callable[[Point], BothSides] = lambda at: system.surfaces(*at).x
 
     def moved(seed: int) -> BothSides:
         tangent = Point(*(z * generic_numbers(np.shape(z), seed + k) for k, z in enumerate(change)))
-        return jnp.abs(jax.jvp(x, (at,), (tangent,))[1])
+        return jnp.abs(jax.jvp(lambda at: system.surfaces(*at).x, (at,), (tangent,))[1])
 
     moves = jnp.stack([moved(_REACH_SEED + len(at) * k) for k in range(_REACH_TRIES)])
     return jnp.nan_to_num(moves.max(0), posinf=0)

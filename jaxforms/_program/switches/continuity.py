@@ -17,7 +17,6 @@ from jaxforms._base.generic import generic_numbers
 from jaxforms._base.precision import epsilon
 from jaxforms._base.types import Flag, Integer, Tree, Vector
 from jaxforms._program.capture import Captured
-from jaxforms._program.switches.sites import Reading
 from jaxforms._program.tracers import is_traced, outside_traces
 
 _SAMPLES = 32  # entries of each array, each at a point of its own
@@ -77,7 +76,7 @@ def _try(
     *shared, sides = given
 
     def x(point: list[Array]) -> Array:
-        return Reading(*surfaces(*point, *given)).x[entry]
+        return surfaces(*point, *given).x[entry]
 
     def gap(point: list[Array]) -> Vector:
         above, below = (equation(*point, *shared, sides.at[entry].set(m)) for m in (1, -1))

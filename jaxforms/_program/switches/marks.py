@@ -35,6 +35,7 @@ class Marked:
     # The linear arguments of exponentials in it. A sum or a product of those is no pulse, but
     # another function of them may be, as 1 / (1 + exp(-x)) is a step.
     exponents: tuple["Marked", ...] = ()
+    has_abs: bool = False  # of the state; dividing by it may make a jump, as in v / |v|
 
     @property
     def moves(self) -> bool:
@@ -52,6 +53,7 @@ def like(results: Any, operands: Sequence[Marked], **changes: Any) -> Any:
         "motion": max((x.motion for x in operands), default=Motion.NONE),
         "sight": max((x.sight for x in operands), default=Sight.AHEAD),
         "exponents": tuple(exponents.values()),
+        "has_abs": any(x.has_abs for x in operands),
     }
     return jax.tree.map(lambda x: Marked(x, **worst | changes), results)
 

@@ -49,6 +49,7 @@ class Reader:
     shows_slopes: bool = False  # whether values move as they really do, whatever is stopped
     # The entries of each large array of comparisons on the state; none if it is free.
     wide: list[range] = field(default_factory=list)
+    may_jump: bool = False  # whether the equation may have two values on a surface
     leaves_kinks: bool = False  # whether any was left free
     stopped: Set[int] = frozenset()  # the ids of the steps that only shift a softmax
     sites: int = 0  # so far, with those in `wide`
@@ -81,6 +82,7 @@ class Reader:
         if site := site_of(step, arrays, [x.moves for x in operands]):
             result = self._at_site(step, site, operands, whole.sight)
             return [result] if step.primitive.multiple_results else result
+        self.may_jump |= step.name in names.MAY_DIVIDE and _divisor(step, operands).has_abs
         results, pulses = after_smooth(step, operands, bind_plainly(step, arrays))
         for x in pulses:
             self._note_pulse(step, x)
@@ -91,6 +93,7 @@ class Reader:
             inner = Reader(Findings(None), found, frozenset(), self.holds_all, self.shows_slopes)
             results = [marked(x) for x in body(*given, bind=inner._bind)]
             self.leaves_kinks |= inner.leaves_kinks
+            self.may_jump |= inner.may_jump
             self.sites += inner.sites
             return results
 
@@ -132,6 +135,8 @@ class Reader:
             sight = Sight.AFTER
         if sight == Sight.AHEAD or self._is_watched(step, result.size):
             result = self._held(step, site, arrays, result, sight)
+        if step.name == names.ABS and sight != Sight.AHEAD:
+            return like(result, operands, has_abs=True)
         if step.name in names.KINKS | {names.REMAINDER}:
             return like(result, operands)
         return Marked(result, sight=sight)
@@ -160,6 +165,7 @@ class Reader:
         result, reading = site(step, arrays, modes)
         findings.readings.append(reading)
         self.sites += 1
+        self.may_jump |= not is_timed and step.name not in names.KINKS
         if is_timed:
             self.longest = max(self.longest, *map(jnp.size, arrays))
         if is_timed and step.name == names.HI_PRIMITIVE:
@@ -175,6 +181,10 @@ def _shifts_of(program: Program) -> set[int]:
     ]
     largest = {x.outputs[0] for x in shifts if x.name in names.EXTREMES}
     return {id(x) for x in shifts if not largest.isdisjoint((*x.inputs, *x.outputs))}
+
+
+def _divisor(step: Step, operands: list[Marked]) -> Marked:
+    return operands[step.name == names.QUOTIENT]
 
 
 def _is_long_loop(step: Step) -> bool:
