@@ -23,6 +23,7 @@ _CUT_SHORT = 0.5  # of the proposed length; a stop that comes earlier says nothi
 _FIRST_CHANGE = 0.5
 _FIRST_LEAST_OF_SPAN, _FIRST_MOST_OF_SPAN = 1e-12, 0.05
 _FIRST_LEAST_OF_EARLIER, _FIRST_LEAST_OF_SHORTEST = 1e-2, 100
+_FIRST_MOST_OF_KNOWN = 4
 
 
 class Control(NamedTuple):
@@ -58,7 +59,7 @@ def first_length(
 ) -> Scalar:
     """The time in which the fastest component changes by half its size, in any units.
 
-    Restarts tend to be alike or to alternate, so it is no less than the last two could have had.
+    Restarts tend to be alike or to alternate, so later ones stay near what the last two could have had.
     """
     earlier = old.length
     size = jnp.abs(u) + tolerance.atol / tolerance.rtol
@@ -69,7 +70,10 @@ def first_length(
     )
     most = jnp.minimum(earlier, _FIRST_MOST_OF_SPAN * span)
     length = jnp.minimum(jnp.maximum(_FIRST_CHANGE * time, least), most)
-    length = jnp.maximum(length, jnp.minimum(old.openings.min(), _FIRST_MOST_OF_SPAN * span))
+    known = jnp.minimum(jnp.maximum(old.openings.min(), least), _FIRST_MOST_OF_SPAN * span)
+    length = jnp.where(
+        old.openings.min() > 0, jnp.clip(length, known, _FIRST_MOST_OF_KNOWN * known), length
+    )
     return jnp.maximum(length, _FIRST_LEAST_OF_SHORTEST * shortest(elapsed))
 
 

@@ -46,8 +46,10 @@ def _restart(job: Job, stops: Stops, state: State) -> State:
     else:
         (u, du), status, stance = _among_surfaces(job, stops, state, t, guess)
         system = replace(system, sides=stance.sides)
-    corrected = state.beginning.corrected | _differs(u[:n], state.u[:n], job.plan.tolerance)
-    beginning = Beginning(u=u[:n], corrected=corrected)
+    beginning = Beginning(u=u[:n], corrected=_differs(u[:n], system.u0, job.plan.tolerance))
+    is_unchanged = (
+        (state.elapsed == 0) & (state.stop == 0) & (watch is None or watch.crossings == 0)
+    )
     if stops.switch is not None:
         # Between two switches that coincide the equation need not have a value.
         is_tie = stops.switch.is_next & (stops.switch.elapsed == state.elapsed)
@@ -65,7 +67,7 @@ def _restart(job: Job, stops: Stops, state: State) -> State:
         must_restart=jnp.bool(False),
         fresh=jnp.bool(True),
         peak=jnp.maximum(state.peak, jnp.abs(u)),
-        beginning=select((state.elapsed == 0) & (state.stop == 0), beginning, state.beginning),
+        beginning=select(is_unchanged, beginning, state.beginning),
         invariants=state.invariants._replace(values=system.invariants(u)),
         control=Control.starting_with(length)._replace(openings=state.control.openings),
         watch=watch,

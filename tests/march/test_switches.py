@@ -209,3 +209,10 @@ def test_guards_that_rest_touch_or_have_no_value(forcing, integral):
     sol = jf.solve(jf.ODE(lambda t, u: forcing(t), (0, 10), 1))
     assert_allclose(sol.u_end, 1 + integral, rtol=1e-8)
     assert sol.stats["subdomains"] < 40
+
+
+@slow
+def test_the_gradient_in_the_width_of_daily_pulses_that_have_none():
+    end = lambda w: jf.solve(jf.ODE(lambda t, u: (t % 24 < w) - 0.05 * u, (0, 60), 0)).u_end
+    exact = np.exp(-0.05 * (60 - np.array([0, 24, 48]))).sum()
+    assert_allclose(jax.jvp(end, (0.0,), (1.0,)), (0, exact), rtol=1e-8)

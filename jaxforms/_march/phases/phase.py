@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
 from jaxforms._base.capacity import SETTLING_PASSES
 from jaxforms._base.types import Flag, Integer, Scalar
@@ -19,12 +19,13 @@ from jaxforms._march.stops import END, Stops
 from jaxforms._march.tape import NextSwitch
 from jaxforms._problem.system import System
 from jaxforms._program.switches.findings import Modes
+from jaxforms._program.switches.sites import Reading
 
 _TIE_TICKS = 2  # within so many, two times count as one
 # A switch may be found up to three ticks early. The equation is kept so many away from it, since
 # a branch such as sqrt(t - a) has no value beyond.
 _MARGIN_TICKS = 4
-_KEPT_ROUNDINGS = 4  # a mode is kept while its x is within so many of the bounds
+_KEPT_ROUNDINGS = 4  # a mode is kept if its x has moved by no more than so many
 
 
 class Phase(NamedTuple):
@@ -48,7 +49,8 @@ def before_first_phase(system: System) -> Phase:
 
 def next_phase(system: System, stops: Stops, old: Phase) -> Phase:
     start = old.end.elapsed
-    modes = _settled(system, stops, start, _switched(system, stops, old))
+    before = read_guards(replace(system, modes=old.modes), stops, start).reading
+    modes = _settled(system, stops, start, _switched(old, before), before.x)
     return Phase(
         modes=modes,
         start=start,
@@ -58,28 +60,28 @@ def next_phase(system: System, stops: Stops, old: Phase) -> Phase:
     )
 
 
-def _switched(system: System, stops: Stops, old: Phase) -> Modes:
+def _switched(old: Phase, before: Reading) -> Modes:
     """The modes, of which the one whose guard has reached zero is stepped past it."""
-    reading = read_guards(replace(system, modes=old.modes), stops, old.end.elapsed).reading
     lower = jnp.arange(len(old.modes))
-    modes = jnp.where(old.end.guard == lower, reading.below, old.modes)
-    return jnp.where(old.end.guard == lower + len(lower), reading.above, modes)
+    modes = jnp.where(old.end.guard == lower, before.below, old.modes)
+    return jnp.where(old.end.guard == lower + len(lower), before.above, modes)
 
 
-def _settled(system: System, stops: Stops, elapsed: Scalar, given: Modes) -> Modes:
+def _settled(system: System, stops: Stops, elapsed: Scalar, given: Modes, x_before: Array) -> Modes:
     """The modes that follow from the `given` ones, since a switch makes later arguments jump.
 
-    A site that is just passing one of its bounds keeps its mode, and has its own switch next.
+    An argument that lands on its zero takes the sign from which it comes, and has its own switch
+    next. So a pulse of no width still has the derivative of one that opens.
     """
-    bounds = read_guards(replace(system, modes=given), stops, elapsed).reading
 
     def settle(carry: tuple[Modes, Flag, int]) -> tuple[Modes, Flag, int]:
         modes, _, passes = carry
-        guards = read_guards(replace(system, modes=modes), stops, elapsed)
-        x, slack = guards.reading.x, _KEPT_ROUNDINGS * guards.rounding[: len(modes)]
-        is_within = (x >= bounds.lower - slack) & (x <= bounds.upper + slack)
-        is_kept = is_within & (guards.rate[: len(modes)] != 0) & ~jnp.isnan(given)
-        new = jnp.where(is_kept, given, guards.reading.natural)
+        reading, _, rates, roundings = read_guards(replace(system, modes=modes), stops, elapsed)
+        arriving, slack = -jnp.sign(rates[: len(modes)]), _KEPT_ROUNDINGS * roundings[: len(modes)]
+        is_moving = jnp.abs(arriving) == 1
+        lands = is_moving & (reading.is_sign == 1) & (jnp.abs(reading.x) <= slack)
+        is_kept = is_moving & (jnp.abs(reading.x - x_before) <= slack) & ~jnp.isnan(given)
+        new = jnp.where(is_kept, given, jnp.where(lands, arriving, reading.natural))
         return new, ~jnp.array_equal(new, modes, equal_nan=True), passes + 1
 
     unsettled = lambda carry: carry[1] & (carry[2] < SETTLING_PASSES)

@@ -33,6 +33,7 @@ class Reading(NamedTuple):
     below: PerEntry  # the modes beyond those bounds; NaN if none is held
     above: PerEntry
     natural: PerEntry  # the mode that the operation itself would choose
+    is_sign: PerEntry  # 1 if the mode is the sign of x; else 0
 
 
 # site(step, operands, modes) returns the result in those modes, and the reading.
@@ -53,6 +54,7 @@ def _by_sign(
         below=0 * held - 1,
         above=0 * held + 1,
         natural=jnp.sign(x),
+        is_sign=jnp.ones_like(x),
     )
 
 
@@ -75,6 +77,7 @@ def _counting(x: Array, held: Array, natural: Array, lower: Array, upper: Array)
         below=held - 1,
         above=held + 1,
         natural=natural.astype(x.dtype),
+        is_sign=jnp.zeros_like(x),
     )
 
 
@@ -92,7 +95,7 @@ def _towards_zero(x: Array, held: Array, natural: Array) -> Reading:
 
 def _to_integer(step: Step, operands: Sequence[Array], held: Array) -> tuple[Array, Reading]:
     (x,) = operands
-    return bind_plainly(step, [held]), _towards_zero(x, held, jnp.trunc(x))
+    return bind_plainly(step, [jnp.nan_to_num(held)]), _towards_zero(x, held, jnp.trunc(x))
 
 
 def _remainder(step: Step, operands: Sequence[Array], held: Array) -> tuple[Array, Reading]:
