@@ -28,6 +28,7 @@ SWITCHED_SUBDOMAINS = 10_000_000  # so that a million switches fit
 SLOW_SUBDOMAINS = 4096  # for a trainer that takes milliseconds on each
 TRACED_SUBDOMAINS = 4096
 TRACED_EVENTS = 1024
+_REPEATING_FLOATS = 2**19  # more subdomains, as far as they fit into these, if switches repeat
 
 # A subdomain ends after so many crossings. If it went on until the log was full, its end would
 # depend on when the log was last emptied, and so on the clock.
@@ -80,6 +81,7 @@ class Demand(NamedTuple):
     switches: int | None  # a guess at those that are found on the way; None if there can be none
     outputs: int | None  # times in `t_eval`; None if every row is kept
     adaptive: bool
+    repeats: bool = False  # a switch such as `floor` or `%` may act thousands of times
 
     @property
     def finds_edges(self) -> bool:
@@ -157,7 +159,7 @@ def for_trace(demand: Demand, limits: Limits, taped: bool) -> Capacity:
     width = demand.row_floats + (demand.tape_floats if taped else 0)
     if demand.outputs is None or taped:
         rows = _foreseen_rows(demand) + _unforeseen_rows(
-            demand, limits.subdomains or TRACED_SUBDOMAINS, limits
+            demand, _traced_budget(demand, limits), limits
         )
         _require_rows(rows, MOST_FLOATS // width, demand, limits, taped)
     else:
@@ -174,6 +176,11 @@ def for_trace(demand: Demand, limits: Limits, taped: bool) -> Capacity:
         page=max(_LEAST_PAGE_ROWS, _PAGE_FLOATS // demand.row_floats) if is_paged else None,
         taped=taped,
     )
+
+
+def _traced_budget(demand: Demand, limits: Limits) -> int:
+    default = max(TRACED_SUBDOMAINS, demand.repeats * _REPEATING_FLOATS // demand.row_floats)
+    return limits.subdomains or default
 
 
 def _foreseen_rows(demand: Demand) -> int:
@@ -213,7 +220,7 @@ def _budgets_that_fit(demand: Demand, limits: Limits) -> str:
     free_rows = _most_taped_rows(demand) - _foreseen_rows(demand)
     most_events = MOST_FLOATS // demand.crossing_floats
     settings = []
-    if demand.finds_edges and 0 < free_rows < (limits.subdomains or TRACED_SUBDOMAINS):
+    if demand.finds_edges and 0 < free_rows < _traced_budget(demand, limits):
         settings.append(f"max_subdomains to at most {free_rows:,}")
     if not demand.finds_edges and free_rows > 0:
         most_events = min(most_events, free_rows)

@@ -6,7 +6,7 @@ from jax import lax
 
 from jaxforms._base.precision import epsilon
 from jaxforms._base.types import Integer, Scalar, Vector
-from jaxforms._march.surfaces.guards import Point, guards
+from jaxforms._march.surfaces.guards import Moment, guards
 from jaxforms._march.tape import NO_EVENT
 from jaxforms._problem.system import System
 
@@ -20,7 +20,7 @@ def surface(system: System, cause: Integer, t: Scalar, u: Vector, du: Vector) ->
     """The function whose root is this `cause` of `Decisions`: an event's, or a guard."""
     values = system.events(t, u)
     if system.sides is not None:
-        values = jnp.concatenate([values, guards(system, Point(t, u, du))])
+        values = jnp.concatenate([values, guards(system, Moment(t, u, du))])
     return values[cause]
 
 

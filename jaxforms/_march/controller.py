@@ -23,7 +23,6 @@ _CUT_SHORT = 0.5  # of the proposed length; a stop that comes earlier says nothi
 _FIRST_CHANGE = 0.5
 _FIRST_LEAST_OF_SPAN, _FIRST_MOST_OF_SPAN = 1e-12, 0.05
 _FIRST_LEAST_OF_EARLIER, _FIRST_LEAST_OF_SHORTEST = 1e-2, 100
-_FIRST_MOST_OF_KNOWN = 4
 
 
 class Control(NamedTuple):
@@ -59,7 +58,7 @@ def first_length(
 ) -> Scalar:
     """The time in which the fastest component changes by half its size, in any units.
 
-    Restarts tend to be alike or to alternate, so later ones stay near what the last two could have had.
+    Restarts tend to be alike or to alternate, so later ones take what the last two could have had.
     """
     earlier = old.length
     size = jnp.abs(u) + tolerance.atol / tolerance.rtol
@@ -71,9 +70,7 @@ def first_length(
     most = jnp.minimum(earlier, _FIRST_MOST_OF_SPAN * span)
     length = jnp.minimum(jnp.maximum(_FIRST_CHANGE * time, least), most)
     known = jnp.minimum(jnp.maximum(old.openings.min(), least), _FIRST_MOST_OF_SPAN * span)
-    length = jnp.where(
-        old.openings.min() > 0, jnp.clip(length, known, _FIRST_MOST_OF_KNOWN * known), length
-    )
+    length = jnp.where(old.openings.min() > 0, known, length)
     return jnp.maximum(length, _FIRST_LEAST_OF_SHORTEST * shortest(elapsed))
 
 

@@ -68,6 +68,7 @@ class Job:
             events=len(self.system.signature.events),
             stops=self.stop_count,
             switches=switches.longest_table + self.stop_count if switches.has_modes else None,
+            repeats=switches.repeats,
             outputs=None if t_eval is None else t_eval.size,
             adaptive=self.plan.adaptive,
         )

@@ -88,14 +88,14 @@ def _among_surfaces(
 ) -> tuple[Point, Integer, Stance]:
     """A consistent point and its modes, each of which may depend on the other."""
     assert state.stance is not None
-    system, at = job.system, guards.Point(t, *guess)
-    blur = guards.Point(_BLUR_TICKS * stops.tick(state.elapsed), *(epsilon() * x for x in guess))
+    system, at = job.system, guards.Moment(t, *guess)
+    blur = guards.Moment(_BLUR_TICKS * stops.tick(state.elapsed), *(epsilon() * x for x in guess))
     stance = crossing.settled(system, crossing.after_exit(system, state.stance, at), at, blur)
 
     def revise(old: _Round) -> _Round:
         stance = old.stance
         point, status = _consistent(replace(system, sides=stance.sides), t, guess, stops.span)
-        at, has_failed = guards.Point(t, *point), status != RUNNING
+        at, has_failed = guards.Moment(t, *point), status != RUNNING
         if not system.explicit:
             # What the last subdomain left in the algebraic part is within the tolerance.
             error = _MOST_CORRECTION * job.tolerance.rtol * state.peak + job.tolerance.atol

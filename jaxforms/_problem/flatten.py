@@ -18,7 +18,7 @@ from jaxforms._inputs.states import like_state
 from jaxforms._problem.args import Frame, holds_integers, split_args
 from jaxforms._problem.calls import Function, call
 from jaxforms._problem.events import Event
-from jaxforms._problem.switches import pulses_of, with_switches
+from jaxforms._problem.switches import insides_of, with_switches
 from jaxforms._problem.system import EventKind, Functions, Signature
 from jaxforms._program.capture import Captured, capture
 
@@ -95,7 +95,7 @@ class _Flattener:
             switches=switches,
             invariants=capture(self.invariants, u, numbers) if source.invariants else None,
             events=events,
-            event_pulses=events and pulses_of(events, t, u, numbers),
+            event_insides=events and insides_of(events, t, u, numbers),
             event_resets=tuple(captured(x.reset) if x.reset else None for x in source.events),
             jump_resets=tuple(map(captured, source.jump_resets)),
         )

@@ -14,6 +14,7 @@ from jaxforms._program import names
 from jaxforms._program.capture import Captured, capture
 from jaxforms._program.switches.continuity import only_kinks
 from jaxforms._program.switches.findings import Findings, Modes
+from jaxforms._program.switches.marks import Sight
 from jaxforms._program.switches.reader import Reader, may_switch
 from jaxforms._program.switches.sites import Reading
 
@@ -39,6 +40,7 @@ class Switches:
     as_written: Captured | None = None
     leaves_kinks: bool = field(default=False, metadata={"static": True})
     may_slide: bool = field(default=False, metadata={"static": True})  # which takes a jump
+    repeats: bool = field(default=False, metadata={"static": True})  # as in `Reader`
     timed_count: int = _count()  # of the modes
     surface_count: int = _count()
     longest_table: int = _count()
@@ -70,6 +72,7 @@ def with_switches(
         as_written=equation if survey.leaves_kinks and timed.count + surfaces.count else None,
         leaves_kinks=survey.leaves_kinks,
         may_slide=survey.may_jump and surfaces.count > 0,
+        repeats=survey.repeats,
         timed_count=timed.count,
         surface_count=surfaces.count,
         longest_table=survey.longest if timed.count else 0,
@@ -77,18 +80,18 @@ def with_switches(
     return parts.held(survey) if switches.has_modes else equation, switches
 
 
-def pulses_of(function: Captured, t: Any, u: Any, numbers: list[Any]) -> Captured | None:
-    """The arguments of all pulses in a `function(t, u, numbers)`, as another such function."""
+def insides_of(function: Captured, t: Any, u: Any, numbers: list[Any]) -> Captured | None:
+    """For a `function(t, u, numbers)`, another that gives its pulses' arguments and its modes."""
     if not may_switch(function.program, states=1):
         return None
 
-    def arguments(t: Scalar, u: Array, numbers: list[Array]) -> Array:
+    def insides(t: Scalar, u: Array, numbers: list[Array]) -> tuple[Array, Modes]:
         reader = Reader(Findings(None), Findings(None), shows_slopes=True)
-        reader.run(function, t, [u], numbers)
-        return jnp.concatenate([_timed_pulses(reader), _state_pulses(reader)])
+        reader.run(function, t, [u], numbers, Sight.AFTER)
+        return _state_pulses(reader), _surfaces(reader).natural
 
-    found = capture(arguments, t, u, numbers).pruned()
-    return found if jax.eval_shape(found, t, u, numbers).size else None
+    found = capture(insides, t, u, numbers).pruned()
+    return found if any(x.size for x in jax.eval_shape(found, t, u, numbers)) else None
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ class Functions(NamedTuple):
     switches: Switches
     invariants: Captured | None
     events: Captured | None  # the values of all event functions
-    event_pulses: Captured | None  # the arguments of exp, tanh and their kin within them
+    event_insides: Captured | None  # the arguments of the pulses within them, and their modes
     event_resets: tuple[Captured | None, ...]
     jump_resets: tuple[Captured, ...]
 
@@ -256,8 +256,8 @@ class System:
             return jnp.zeros(0)
         return _evaluate(self.functions.events, t, (u[: self.size],), self.args)
 
-    def event_pulses(self, t: Array, u: Array) -> Float[Array, "pulses *points"]:
-        return _evaluate(self.functions.event_pulses, t, (u[: self.size],), self.args)
+    def event_insides(self, t: Array, u: Array) -> tuple[Array, Array]:
+        return _evaluate(self.functions.event_insides, t, (u[: self.size],), self.args)
 
     def after_resets(
         self, t: Scalar, u: Vector, fired: EventFlags, jumped: Bool[Array, "jumps"]

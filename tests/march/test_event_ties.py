@@ -47,6 +47,7 @@ def dosed(times, span=(0, 24), level=150, kind=jf.ODE):
     return jf.solve(jf.ImplicitODE(lambda t, c, dc: dc + 0.05 * c, span, 0, **more), **FEW)
 
 
+@slow
 def test_a_dose_that_passes_a_level_fires_its_event():
     times = np.array([0.0, 8, 16])
     for sol, t in (dosed(times), 8), (dosed(times, span=(0, 8)), 8), (dosed(times, level=50), 0):
@@ -131,3 +132,11 @@ def test_a_terminal_reset_leaves_an_implicit_problem_consistent():
         return jnp.append(sol.u_end, sol.t_end)
 
     assert_allclose(jax.jvp(end, (3.0,), (1.0,)), [[1.5, 2.25, 3], [0.5, 1.5, 1]], rtol=1e-8)
+
+
+@slow
+def test_switches_within_an_event_function():
+    alarm = jf.Event(lambda t, u: jnp.interp(t, np.array([0, 56, 57, 58.0]), np.eye(4)[2]) - 0.5)
+    band = jf.Event(lambda t, u: jnp.where((u > 77) & (u < 77.5), 1, -1))
+    sol = jf.solve(jf.ODE(lambda t, u: 1, (0, 240), 0, events=[alarm, band]))
+    assert_allclose(sol.t_events, [[56.5, 57.5], [77, 77.5]], rtol=1e-9)

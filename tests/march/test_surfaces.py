@@ -53,6 +53,7 @@ def thermostat(t, u, low, width):
     return jnp.array([1.0, jnp.sum((u[0] > low) & (u[0] < low + width))])
 
 
+@slow
 @given(st.integers(0, 2**32))
 def test_random_bands_of_the_state(seed):
     generator = np.random.default_rng(seed)
@@ -224,6 +225,7 @@ def surfaces_of(f, states):
     return jf.ODE(f, (0, 1), np.ones(states))._system.switches.surface_count
 
 
+@slow
 def test_large_arrays_of_kinks_are_left_free_but_not_those_of_jumps():
     back, ahead = lambda u: u - jnp.roll(u, 1), lambda u: jnp.roll(u, -1) - u
     assert surfaces_of(lambda t, u: jax.nn.relu(u) + abs(back(u)), 20) == 0
@@ -267,3 +269,33 @@ def test_a_bisection_in_the_equation_has_no_surface():
         return lax.fori_loop(0, 50, halve, jnp.array([0.0, 9.0]))[:1]
 
     assert surfaces_of(root, 1) == 0
+
+
+@slow
+def test_a_jump_behind_another_switch_is_not_taken_for_a_kink():
+    assert surfaces_of(lambda t, u: jnp.where(u > 2, u - 2 + jnp.where(t > 1e5, 1, 0), 0), 8) == 8
+
+
+@slow
+def test_a_limiter_is_left_free():
+    def minmod(t, u):
+        a, b = u - jnp.roll(u, 1), jnp.roll(u, -1) - u
+        return jnp.where(a * b > 0, jnp.where(abs(a) < abs(b), a, b), 0)
+
+    assert surfaces_of(minmod, 20) == 0
+
+
+@slow
+def test_the_slope_at_rest_on_a_kink():
+    f = lambda t, u: 2 * jnp.maximum(-u, 0) - 2 * jnp.maximum(u, 0)
+    end = lambda u0: jf.solve(jf.ODE(f, (0, 1), u0), **FEW).u_end
+    assert_allclose(jax.jvp(end, (0.0,), (1.0,))[1], np.exp(-2), rtol=1e-8)
+
+
+@slow
+def test_the_cut_of_an_angle_moves():
+    def end(a):
+        wrapped = lambda t, u: jnp.arctan2(jnp.sin(t - a), jnp.cos(t - a))
+        return jf.solve(jf.ODE(wrapped, (0, 5), 0), **FEW).u_end
+
+    assert_allclose(jax.jvp(end, (1.0,), (1.0,))[1], 2 * np.pi - 5, rtol=1e-8)

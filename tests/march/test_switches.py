@@ -20,6 +20,7 @@ def infused(t, starts, ends, k):
     return jnp.sum(jnp.exp(k * (ends - t)) - jnp.exp(k * (starts - t))) / k
 
 
+@slow
 def test_a_daily_infusion():
     problem = jf.ODE(lambda t, u: jnp.where(t % 24 < 1, 1, 0) - 0.05 * u, (0, 240), 0)
     sol, days = jf.solve(problem), np.arange(0.0, 240, 24)
@@ -90,6 +91,7 @@ SPELLINGS = {
     "a rule in a jit": jax.jit(gate),
     "a loop": looped,
     "a bell": lambda t, u, a, w: jnp.exp(-np.pi * ((t - a) / w) ** 2),
+    "a power": lambda t, u, a, w: jnp.e ** (-np.pi * ((t - a) / w) ** 2),
     "tanh": lambda t, u, a, w: (jnp.tanh(9 * (t - a) / w) - jnp.tanh(9 * (t - a - w) / w)) / 2,
     "cosh": lambda t, u, a, w: 0.5 / jnp.cosh(jnp.clip((t - a) / w, -300, 300)) ** 2,
     "sigmoids": lambda t, u, a, w: jax.nn.sigmoid((t - a) / w) * jax.nn.sigmoid((a - t) / w),
@@ -111,6 +113,7 @@ def test_a_sigmoid_written_out():
     assert_allclose(jf.solve(jf.ODE(f, (0, 100), 1)).u_end, 1.01, rtol=1e-8)
 
 
+@slow
 def test_a_bell_anywhere():
     problem = jf.ODE(lambda t, u, c: jnp.exp(-((t - c) ** 2) / 2) - 0.001 * u, (0, 1000), 0, 0)
     centres = np.linspace(50, 950, 100)
@@ -216,3 +219,15 @@ def test_the_gradient_in_the_width_of_daily_pulses_that_have_none():
     end = lambda w: jf.solve(jf.ODE(lambda t, u: (t % 24 < w) - 0.05 * u, (0, 60), 0)).u_end
     exact = np.exp(-0.05 * (60 - np.array([0, 24, 48]))).sum()
     assert_allclose(jax.jvp(end, (0.0,), (1.0,)), (0, exact), rtol=1e-8)
+
+
+@slow
+def test_a_comparison_in_another_precision():
+    f = lambda t, u: 100.0 * ((jnp.float32(t) > 20) & (jnp.float32(t) < 20.5))
+    assert_allclose(jf.solve(jf.ODE(f, (0, 72), 0)).u_end, 50, rtol=1e-5)
+
+
+@slow
+def test_ten_thousand_samples_fit_under_jit():
+    held = lambda u0: jf.solve(jf.ODE(lambda t, u: jnp.floor(1000 * t), (0, 10), u0)).u_end
+    assert_allclose(jax.jit(held)(0.0), 9999 * 5, rtol=1e-9)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 
 from jaxforms._base.precision import epsilon
 from jaxforms._base.types import Scalar, Vector
+from jaxforms._march.bumps import may_hide_pulse
 from jaxforms._march.events.sampling import Fractions, Noise, Raw, Sampler
 from jaxforms._march.events.watch import Watch
 from jaxforms._problem.system import System
@@ -36,9 +37,11 @@ def event_sampler(system: System, task: Task, curve: Curve, error: Vector, watch
         at, slopes = (sub.t0 + s * sub.h, u), (sub.h + 0 * s, sub.h * du)
         g, slope = jax.jvp(system.events, at, slopes)
         raw = Raw(g=noise.for_samples.snapped(g - offset[:, None]), slope=slope)
-        if system.functions.event_pulses is None:
+        if system.functions.event_insides is None:
             return raw
-        return raw._replace(pulses=jax.jvp(system.event_pulses, at, slopes))
+        (z, modes), (z_slope, _) = jax.jvp(system.event_insides, at, slopes)
+        switches = jnp.any(jnp.abs(jnp.diff(modes)) > 0, 0)
+        return raw._replace(may_hide=switches | may_hide_pulse(z, z_slope, jnp.diff(s)))
 
     # A function that was left at zero may since have been moved by a reset.
     is_read_anew = task.fresh & (watch.value == 0)

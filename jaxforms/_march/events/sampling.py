@@ -11,7 +11,6 @@ from jaxtyping import Bool, Float, Int
 from jaxforms._base.generic import generic_numbers
 from jaxforms._base.precision import epsilon, real_dtype, tiny
 from jaxforms._base.types import Scalar
-from jaxforms._march.bumps import may_hide_pulse
 from jaxforms._problem.system import EventFlags, PerEvent
 from jaxforms._program.members import when
 
@@ -29,7 +28,7 @@ class Raw(NamedTuple):
 
     g: AtSamples
     slope: AtSamples
-    pulses: tuple[Array, Array] | None = None  # likewise the arguments of exp and its kin
+    may_hide: Bool[Array, "intervals"] | bool = False  # a switch or a smooth pulse of g
 
 
 class Samples(NamedTuple):
@@ -39,7 +38,7 @@ class Samples(NamedTuple):
     g: AtSamples
     slope: AtSamples  # dg/ds, or 0 where that is not finite
     widths: Float[Array, "intervals"]  # free of the rounding in `s`
-    may_hide: Bool[Array, "intervals"] | bool  # a smooth pulse
+    may_hide: Bool[Array, "intervals"] | bool
 
 
 class Noise(NamedTuple):
@@ -98,7 +97,7 @@ class Sampler(NamedTuple):
             g=g,
             slope=slope,
             widths=widths,
-            may_hide=raw.pulses is not None and may_hide_pulse(*raw.pulses, widths),
+            may_hide=raw.may_hide,
         )
 
 

@@ -6,6 +6,7 @@ sides point at the surface, and the solution slides along it. It leaves when its
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +19,7 @@ from jaxforms._base.generic import generic_numbers
 from jaxforms._base.precision import epsilon, real_dtype
 from jaxforms._base.trees import leaves_at, select, with_leaves
 from jaxforms._base.types import Flag, Integer
-from jaxforms._march.surfaces.guards import Point, reach, share_slack
+from jaxforms._march.surfaces.guards import Moment, reach, share_slack
 from jaxforms._march.surfaces.stance import Stance, no_exit
 from jaxforms._problem.sliding import FAR, NEAR, NOT_SLIDING, BothSides
 from jaxforms._problem.system import System
@@ -28,7 +29,7 @@ _PARALLEL_EPSILONS = 1e3
 _SAME_ROUNDINGS = 16  # two sites are on one surface if so many are all that lies between them
 
 
-def after_exit(system: System, old: Stance, at: Point) -> Stance:
+def after_exit(system: System, old: Stance, at: Moment) -> Stance:
     """The stance on the other side of the exit that ended the last subdomain, if one did."""
     system = replace(system, sides=old.sides)
     leaves_surface = old.exit.guard == old.sides.modes.size
@@ -48,7 +49,7 @@ def on_one_side(old: Stance, side: Integer | int) -> Stance:
     return old._replace(sides=sides, x=both(old.x), crossed=none, along=none)
 
 
-def _crossed(system: System, old: Stance, at: Point) -> Stance:
+def _crossed(system: System, old: Stance, at: Moment) -> Stance:
     """Both sides step across. Where sliding begins only the far one does."""
     reading, sides, exit = system.surfaces(*at), old.sides, old.exit
     steps, rises = _on_same_surface(system, at, exit.guard, exit.rises)
@@ -64,7 +65,7 @@ def _crossed(system: System, old: Stance, at: Point) -> Stance:
 
 
 def _on_same_surface(
-    system: System, at: Point, guard: Integer, rises: Flag
+    system: System, at: Moment, guard: Integer, rises: Flag
 ) -> tuple[Bool[Array, "2 entries"], Bool[Array, "2 entries"]]:
     """The entries that leave their bounds with this `guard`, and which of them rise.
 
@@ -85,7 +86,7 @@ def _on_same_surface(
     return is_own | (is_parallel & (jnp.abs(gap) <= slack)), also_rises
 
 
-def _generic_slopes(system: System, at: Point) -> Float[Array, "probes 2 entries"]:
+def _generic_slopes(system: System, at: Moment) -> Float[Array, "probes 2 entries"]:
     """Of x, along generic changes of the point and of all parameters."""
     surfaces = system.switches.surfaces
     assert surfaces is not None
@@ -103,26 +104,33 @@ def _generic_slopes(system: System, at: Point) -> Float[Array, "probes 2 entries
     return jax.vmap(lambda change: jax.jvp(x, (varied,), (change,))[1])(changes)
 
 
-def settled(system: System, old: Stance, at: Point, blur: Point) -> Stance:
+class _Pass(NamedTuple):
+    modes: BothSides
+    x: BothSides
+    is_stable: Flag
+    count: Integer
+
+
+def settled(system: System, old: Stance, at: Moment, blur: Moment) -> Stance:
     """With new modes where x has jumped by more than a `blur` of the point accounts for."""
     given = old.sides
 
-    def settle(carry: tuple[BothSides, BothSides, Flag, int]) -> tuple[Array, Array, Flag, int]:
-        modes, _, _, passes = carry
-        held = replace(system, sides=given._replace(modes=modes))
+    def settle(last: _Pass) -> _Pass:
+        held = replace(system, sides=given._replace(modes=last.modes))
         reading = held.surfaces(*at)
         slack = _SAME_ROUNDINGS * epsilon() * reading.size + reach(held, at, blur)
         has_vanished = (reading.x == 0) & (old.x != 0)
         is_kept = (jnp.abs(reading.x - old.x) <= slack) & ~has_vanished & ~jnp.isnan(given.modes)
-        new = jnp.where(is_kept, given.modes, reading.natural)
-        return new, reading.x, ~jnp.array_equal(new, modes, equal_nan=True), passes + 1
+        modes = jnp.where(is_kept, given.modes, reading.natural)
+        is_stable = jnp.array_equal(modes, last.modes, equal_nan=True)
+        return _Pass(modes=modes, x=reading.x, is_stable=is_stable, count=last.count + 1)
 
-    unsettled = lambda carry: carry[2] & (carry[3] < SETTLING_PASSES)
-    modes, x, _, _ = lax.while_loop(unsettled, settle, (given.modes, old.x, jnp.bool(True), 0))
-    return old._replace(sides=given._replace(modes=modes), x=x)
+    first = _Pass(modes=given.modes, x=old.x, is_stable=jnp.bool(False), count=jnp.int32(0))
+    last = lax.while_loop(lambda now: ~now.is_stable & (now.count < SETTLING_PASSES), settle, first)
+    return old._replace(sides=given._replace(modes=last.modes), x=last.x)
 
 
-def can_slide(system: System, stance: Stance, at: Point) -> Flag:
+def can_slide(system: System, stance: Stance, at: Moment) -> Flag:
     """True also where the solution does not slide."""
     share = replace(system, sides=stance.sides).share(*at)
     return jnp.minimum(share, 1 - share) >= -share_slack() / 2

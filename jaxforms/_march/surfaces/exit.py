@@ -1,4 +1,10 @@
-"""Searching a trained subdomain for the first place at which it leaves its modes."""
+"""Searching a trained subdomain for the first place at which it leaves its modes.
+
+Take a block that friction stops. Under the mode v > 0 its guard v falls through zero: an exit. The
+next subdomain holds v < 0, and its guard -v starts at zero, so it is *lifted* by its rounding. It
+falls at once, which is a *return*. That subdomain ends where it began, as an *instant*, and the
+block slides. A guard that is no steeper than its noise is *faint*, and is cut at its root.
+"""
 
 from typing import NamedTuple
 
@@ -13,8 +19,8 @@ from jaxforms._march.events.sampling import Fractions, Noise, Raw, Sampler
 from jaxforms._march.events.search import Quest, search
 from jaxforms._march.surfaces.guards import (
     NEVER_ZERO,
+    Moment,
     PerGuard,
-    Point,
     distance,
     guards,
     reach,
@@ -44,7 +50,7 @@ def find_exit(
     system: System, stance: Stance, task: Task, piece: Piece, curve: Curve, is_searched: Flag
 ) -> Found:
     sub = task.sub
-    start = Point(t=sub.times(0), u=sub.u0, du=task.du0)
+    start = Moment(t=sub.times(0), u=sub.u0, du=task.du0)
     first, noise = system.surfaces(*start), _noise(system, start, sub, piece)
     # A start that noise has put past a bound counts as lying on it.
     at_start = jnp.append(distance(first), 0)
@@ -77,9 +83,9 @@ def find_exit(
     return Found(exit=exit, s=s, is_instant=is_instant, windows=found.windows)
 
 
-def _noise(system: System, start: Point, sub: Subdomain, piece: Piece) -> Noise:
-    sizes = Point(t=jnp.abs(sub.t0) + sub.length, u=piece.size, du=jnp.abs(piece.du_end))
-    errors = Point(t=0 * sub.length, u=piece.error, du=piece.error / sub.length)
+def _noise(system: System, start: Moment, sub: Subdomain, piece: Piece) -> Noise:
+    sizes = Moment(t=jnp.abs(sub.t0) + sub.length, u=piece.size, du=jnp.abs(piece.du_end))
+    errors = Moment(t=0 * sub.length, u=piece.error, du=piece.error / sub.length)
     terms, error = jax.vmap(lambda change: reach(system, start, change))(
         jax.tree.map(lambda *both: jnp.stack(both), sizes, errors)
     )
@@ -96,13 +102,13 @@ def _sampler(
     is_sliding, count = stance.sides.is_sliding, len(lift)
     is_watched = jnp.concatenate([~stance.along, ~stance.along & is_sliding, is_sliding[None]])
 
-    def lifted(at: Point) -> PerGuard:
+    def lifted(at: Moment) -> PerGuard:
         g = guards(system, at)
         return jnp.where(is_watched[:, None] & ~jnp.isnan(g), g + lift[:, None], NEVER_ZERO)
 
     def read(s: Fractions) -> Raw:
         (u, du), (_, bend) = jax.jvp(curve, (s,), (jnp.ones_like(s),))
-        at, slopes = Point(sub.times(s), u.T, du.T), Point(sub.h + 0 * s, sub.h * du.T, bend.T)
+        at, slopes = Moment(sub.times(s), u.T, du.T), Moment(sub.h + 0 * s, sub.h * du.T, bend.T)
         return Raw(*jax.jvp(lifted, (at,), (slopes,)))
 
     return Sampler(

@@ -25,7 +25,7 @@ NEVER_ZERO = 1.0  # in the place of a guard that is not watched
 PerGuard = Float[Array, "2*entries+1 *points"]
 
 
-class Point(NamedTuple):
+class Moment(NamedTuple):
     t: Scalar
     u: Vector
     du: Vector
@@ -37,7 +37,7 @@ def distance(reading: Reading) -> BothSides:
     return jnp.where(jnp.isfinite(nearer + reading.below), nearer, NEVER_ZERO)
 
 
-def guards(system: System, at: Point) -> PerGuard:
+def guards(system: System, at: Moment) -> PerGuard:
     share = system.share(*at)
     near, far = distance(system.surfaces(*at))
     return jnp.concatenate([near, far, jnp.minimum(share, 1 - share)[None]])
@@ -48,11 +48,13 @@ def share_slack() -> float:
     return epsilon() ** 0.5
 
 
-def reach(system: System, at: Point, change: Point) -> BothSides:
+def reach(system: System, at: Moment, change: Moment) -> BothSides:
     """About how far x moves if each number of a point changes by so much, in any direction."""
 
     def moved(seed: int) -> BothSides:
-        tangent = Point(*(z * generic_numbers(np.shape(z), seed + k) for k, z in enumerate(change)))
+        tangent = Moment(
+            *(z * generic_numbers(np.shape(z), seed + k) for k, z in enumerate(change))
+        )
         return jnp.abs(jax.jvp(lambda at: system.surfaces(*at).x, (at,), (tangent,))[1])
 
     moves = jnp.stack([moved(_REACH_SEED + len(at) * k) for k in range(_REACH_TRIES)])

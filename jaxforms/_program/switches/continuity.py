@@ -1,7 +1,8 @@
 """Which large arrays of comparisons make only kinks, as those of an upwind scheme do.
 
-`where(v > 0, v * a, v * b)` has no jump, since its two branches meet where v = 0. That holds
-whatever the numbers are, so it is tried once, with generic ones, on a sample of the entries.
+`where(v > 0, v * a, v * b)` has no jump, since its two branches meet where v = 0. This is tried
+once, on a sample of the entries. Another switch may hide a jump, so the samples have states of many
+sizes, and the other modes at random.
 """
 
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from jaxforms._program.tracers import is_traced, outside_traces
 
 _SAMPLES = 32  # entries of each array, each at a point of its own
 _NEWTON_STEPS = 12
+_SIZES = 1, 1, 30, 1000
 _SEED = 1000
 
 
@@ -33,15 +35,18 @@ def only_kinks(
     """
     entries = np.array([np.linspace(x[0], x[-1], _SAMPLES).round() for x in wide], np.int32)
     *at, numbers, timed, sides = shapes
-    unheld = [np.full(x.shape, np.nan, x.dtype) for x in (timed, sides)]
+    modes = [np.sign(generic_numbers((*entries.shape, *x.shape), _SEED)) for x in (timed, sides)]
+    modes[1][..., np.concatenate(wide)] = np.nan  # A limiter needs these to agree with each other.
+    sizes = np.resize(_SIZES, entries.shape).astype(sides.dtype)
     kinks, jumps = np.zeros((2, len(wide)), bool)
     # Networks need weights of both signs to reach their surfaces, and a density must be positive.
     for change in np.positive, np.abs:
         generic = partial(_generic, change)
-        points = [change(generic_numbers((*entries.shape, *x.shape), _SEED)) for x in at]
+        points = [change(generic_numbers((*x.shape, *entries.shape), _SEED)) * sizes for x in at]
+        samples = entries, [np.moveaxis(x, (-2, -1), (0, 1)) for x in points], modes
         functions = [_with_consts(x, tuple(map(generic, x.consts))) for x in (equation, surfaces)]
         with outside_traces():
-            found = _try_all(*functions, [list(map(generic, numbers)), *unheld], entries, points)
+            found = _try_all(*functions, list(map(generic, numbers)), samples)
         kinks, jumps = (
             kinks | np.any(np.asarray(found[0]), 1),
             jumps | np.any(np.asarray(found[1]), 1),
@@ -63,23 +68,28 @@ def _with_consts(function: Captured, consts: tuple[Array, ...]) -> Captured:
 
 @jax.jit
 def _try_all(
-    equation: Captured, surfaces: Captured, given: Tree, entries: Array, points: list[Array]
+    equation: Captured, surfaces: Captured, args: Tree, samples: Tree
 ) -> tuple[Array, Array]:
-    one = partial(_try, equation, surfaces, given)
-    return lax.map(lambda site: lax.map(lambda own: one(*own), site), (entries, points))
+    one = partial(_try, equation, surfaces, args)
+    return lax.map(lambda site: lax.map(lambda own: one(*own), site), samples)
 
 
 def _try(
-    equation: Captured, surfaces: Captured, given: Tree, entry: Integer, point: list[Array]
+    equation: Captured,
+    surfaces: Captured,
+    args: Tree,
+    entry: Integer,
+    point: list[Array],
+    modes: list[Array],
 ) -> tuple[Flag, Flag]:
     """Whether this entry shows a kink, and whether it shows a jump."""
-    *shared, sides = given
+    timed, sides = modes
 
     def x(point: list[Array]) -> Array:
-        return surfaces(*point, *given).x[entry]
+        return surfaces(*point, args, timed, sides).x[entry]
 
     def gap(point: list[Array]) -> Vector:
-        above, below = (equation(*point, *shared, sides.at[entry].set(m)) for m in (1, -1))
+        above, below = (equation(*point, args, timed, sides.at[entry].set(m)) for m in (1, -1))
         return jnp.abs(above - below).max()
 
     # Newton's method along one generic line.
@@ -94,5 +104,6 @@ def _try(
 
     root, small = lax.fori_loop(0, _NEWTON_STEPS, closer, point), epsilon() ** 0.5
     is_reached, off, on = jnp.abs(x(root)) <= small * jnp.abs(x(point)), gap(point), gap(root)
-    meets = on <= small**0.5 * off
+    # Rounding at the size of the equation's terms is no jump.
+    meets = on <= small * (off + jnp.abs(equation(*root, args, timed, sides)).max())
     return is_reached & meets & (off > 0), is_reached & ~meets & jnp.isfinite(on + off)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxforms._program import names
@@ -74,9 +75,16 @@ def after_smooth(step: Step, operands: Sequence[Marked], results: Any) -> tuple[
     if is_scaled:
         return curved(whole.exponents), []
     argument = replace(moving[0], exponents=())
-    if step.name in names.EXPONENTIALS and whole.motion == Motion.LINEAR:
+    is_exponential = step.name in names.EXPONENTIALS
+    if step.name == names.POWER and not operands[0].moves:  # as in 2 ** x
+        argument = replace(argument, array=argument.array * jnp.log(operands[0].array))
+        is_exponential = True
+    if is_exponential and whole.motion == Motion.LINEAR:
         return curved((argument,)), []
-    return curved(()), [*whole.exponents, *[argument] * (step.name in names.PULSES)]
+    return curved(()), [
+        *whole.exponents,
+        *[argument] * (is_exponential or step.name in names.PULSES),
+    ]
 
 
 def _sight_through(step: Step, moving: int, results: Any) -> Sight:

@@ -23,10 +23,10 @@ from jaxforms._program.switches.findings import Findings
 from jaxforms._program.switches.loops import through_loop
 from jaxforms._program.switches.marks import Marked, Motion, Sight, after_smooth, like, marked
 from jaxforms._program.switches.nested import opened
-from jaxforms._program.switches.sites import JUMPS, Site, site_of
+from jaxforms._program.switches.sites import COUNTING, JUMPS, Site, site_of
 
 _SITES = JUMPS | names.KINKS | {names.CAST, names.HI_PRIMITIVE}
-_OF_INTEREST = _SITES | names.PULSES
+_OF_INTEREST = _SITES | names.PULSES | {names.POWER}
 
 
 def may_switch(program: Program, states: int) -> bool:
@@ -50,15 +50,26 @@ class Reader:
     # The entries of each large array of comparisons on the state; none if it is free.
     wide: list[range] = field(default_factory=list)
     may_jump: bool = False  # whether the equation may have two values on a surface
+    repeats: bool = False  # whether one site may well switch thousands of times
     leaves_kinks: bool = False  # whether any was left free
     stopped: Set[int] = frozenset()  # the ids of the steps that only shift a softmax
     sites: int = 0  # so far, with those in `wide`
     longest: int = 0  # of the arrays that timed sites and indices read
 
-    def run(self, equation: Captured, t: Scalar, states: Sequence[Array], args: Tree) -> Array:
+    def run(
+        self,
+        equation: Captured,
+        t: Scalar,
+        states: Sequence[Array],
+        args: Tree,
+        sight: Sight = Sight.AHEAD,
+    ) -> Array:
+        """`sight` is that of the time."""
         self.stopped = _shifts_of(equation.program)
         states = [Marked(x, Motion.LINEAR, Sight.AFTER) for x in states]
-        return marked(equation(Marked(t, Motion.LINEAR), *states, args, bind=self._bind)).array
+        return marked(
+            equation(Marked(t, Motion.LINEAR, sight), *states, args, bind=self._bind)
+        ).array
 
     def _bind(self, step: Step, given: list[Any]) -> Any:
         operands = [marked(x) for x in given]
@@ -114,7 +125,7 @@ class Reader:
         if (
             step.name in names.EXTREMES
             and sight != Sight.AHEAD
-            and not self._is_watched(step, arrays[0].size)
+            and not self._admit(step, arrays[0].size)
         ):
             return None
         earlier = self.sites
@@ -131,17 +142,20 @@ class Reader:
     def _at_site(self, step: Step, site: Site, operands: list[Marked], sight: Sight) -> Marked:
         arrays = [x.array for x in operands]
         (result,) = jax.tree.leaves(bind_plainly(step, arrays))
-        if step.name == names.BITS:  # whose result moves in a way that has no bounds
+        if step.name in (names.BITS, names.ANGLE):  # whose result moves in a way that has no bounds
             sight = Sight.AFTER
-        if sight == Sight.AHEAD or self._is_watched(step, result.size):
+        if sight == Sight.AHEAD or self._admit(step, result.size):
             result = self._held(step, site, arrays, result, sight)
         if step.name == names.ABS and sight != Sight.AHEAD:
             return like(result, operands, has_abs=True)
+        if step.name == names.ANGLE:
+            return like(result, operands, motion=Motion.CURVED, sight=sight)
         if step.name in names.KINKS | {names.REMAINDER}:
             return like(result, operands)
         return Marked(result, sight=sight)
 
-    def _is_watched(self, step: Step, size: int) -> bool:
+    def _admit(self, step: Step, size: int) -> bool:
+        """Whether a site on the state is held. Every run meets the wide ones in the same order."""
         if size < LEAST_WIDE or self.holds_all:
             return True
         if step.name in names.KINKS:
@@ -165,12 +179,15 @@ class Reader:
         result, reading = site(step, arrays, modes)
         findings.readings.append(reading)
         self.sites += 1
+        self.repeats |= step.name in COUNTING or (step.name in names.SEARCHES and not is_timed)
         self.may_jump |= not is_timed and step.name not in names.KINKS
         if is_timed:
             self.longest = max(self.longest, *map(jnp.size, arrays))
         if is_timed and step.name == names.HI_PRIMITIVE:
             return result  # It is always held in training, which is then spared the search.
-        return jnp.where(jnp.isnan(modes + reading.x), natural, result)
+        # At rest on a kink neither branch has the better claim, and JAX takes their mean slope.
+        rests = (modes == 0) & (step.name in names.KINKS)
+        return jnp.where(jnp.isnan(modes + reading.x) | rests, natural, result)
 
 
 def _shifts_of(program: Program) -> set[int]:

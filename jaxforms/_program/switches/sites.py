@@ -2,7 +2,7 @@
 
 A *site* is one such operation. Its *mode* is the number of the branch, and holds for as long as
 the site's argument x stays between two bounds. With the mode held fixed, the result is smooth.
-A mode of NaN holds nothing.
+A mode of NaN holds nothing. Where the mode is a sign, 0 stands for an x that rests on its bound.
 """
 
 import operator
@@ -45,7 +45,7 @@ def _by_sign(
 ) -> tuple[Array, Reading]:
     """The mode is the sign of a - b, or of a alone. The result is `branch(mode, *operands)`."""
     a, b = jnp.broadcast_arrays(*(*operands, 0.0)[:2])
-    x = a - b
+    x = (a - b).astype(real_dtype())
     return branch(held, *operands), Reading(
         x=x,
         size=jnp.abs(a) + jnp.abs(b),
@@ -65,6 +65,16 @@ def _sign_bit(step: Step, operands: Sequence[Array], held: Array) -> tuple[Array
         return bind_plainly(step, [jnp.where(sign < 0, -jnp.abs(a), jnp.abs(a))])
 
     return _by_sign(bits, step, operands, held)
+
+
+def _angle(step: Step, operands: Sequence[Array], held: Array) -> tuple[Array, Reading]:
+    """arctan2(y, x), continued past its cut from the side whose sign y has."""
+    angle = bind_plainly(step, operands)
+
+    def continued(sign: Array, y: Array) -> Array:
+        return angle + jnp.where(sign * angle < -np.pi / 2, 2 * np.pi * sign, 0)
+
+    return _by_sign(continued, step, [jnp.broadcast_to(operands[0], angle.shape)], held)
 
 
 def _counting(x: Array, held: Array, natural: Array, lower: Array, upper: Array) -> Reading:
@@ -129,7 +139,7 @@ _SITES: dict[str, Site] = {
     "ge": _comparison(operator.ge),
     "lt_to": _comparison(operator.lt),  # These two are what sorting and searching use.
     "le_to": _comparison(operator.le),
-    "sign": partial(_by_sign, lambda sign, a: sign),
+    "sign": partial(_by_sign, lambda sign, a: sign.astype(a.dtype)),
     "abs": partial(_by_sign, lambda sign, a: jnp.where(sign < 0, -a, a)),
     "max": partial(_by_sign, lambda sign, a, b: jnp.where(sign > 0, a, b)),
     "min": partial(_by_sign, lambda sign, a, b: jnp.where(sign < 0, a, b)),
@@ -137,15 +147,20 @@ _SITES: dict[str, Site] = {
     "round": partial(_rounded, 0.5),
     "ceil": partial(_rounded, 1.0),
     names.REMAINDER: _remainder,
+    names.ANGLE: _angle,
 }
+# Those whose modes are the whole numbers, so that one entry may switch any number of times.
+COUNTING = frozenset({"floor", "round", "ceil", names.REMAINDER, names.CAST, names.HI_PRIMITIVE})
 # The operations whose result jumps, whatever their types.
 JUMPS = frozenset({*_SITES, names.BITS, *names.PLACES_OF_EXTREMES}) - names.KINKS
 
 
 def site_of(step: Step, operands: Sequence[Array], moves: Sequence[bool]) -> Site | None:
     """How to hold this step, of whose operands some move; None if it is no site."""
-    if any(jax.typeof(x).dtype != real_dtype() for x in operands):
-        return None
+    dtypes = {jax.typeof(x).dtype for x in operands}
+    if dtypes != {real_dtype()}:
+        is_float = all(jnp.issubdtype(dtype, jnp.floating) for dtype in dtypes)
+        return _SITES[step.name] if is_float and step.name in names.COMPARISONS else None
     if step.name in (names.CAST, names.BITS):
         dtype = np.dtype(step.params[names.CAST_DTYPE])
         if step.name == names.BITS:
