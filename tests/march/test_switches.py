@@ -100,7 +100,7 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("name", SPELLINGS)
 @slow
-def test_any_spelling_of_a_short_pulse(name):
+def test_any_spelling_in_time_of_a_short_pulse(name):
     problem = jf.ODE(SPELLINGS[name], (0, 100), 1, (50.0, 0.01))
     for a in 13.7, 50, 88.123:
         assert_allclose(jf.solve(problem.replace(args=(a, 0.01))).u_end, 1.01, rtol=1e-8)
