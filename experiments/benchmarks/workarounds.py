@@ -58,7 +58,7 @@ WORKAROUNDS = {
         lambda: {name: published(name) for name in ("hires", "pleiades", "lorenz")},
     ),
     "one kernel": Workaround(
-        {"_program.kernels._MOST_COPIED": -1},
+        {"_program.kernels.MOST_COPIED_FLOATS": -1},
         lambda: {name: published(name) for name in ("detest_b1", "detest_e2", "robertson")},
     ),
     "pages": Workaround(
