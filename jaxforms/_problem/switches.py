@@ -107,7 +107,12 @@ class _Parts:
 
     def survey(self) -> Reader:
         reader = Reader(Findings(None), Findings(None), self.free, self.holds_all)
-        run = lambda *given: reader.run(self.equation, *given)
+
+        def run(*given: Any) -> None:
+            reader.run(self.equation, *given)
+            reader.timed.forget_arrays()
+            reader.surfaces.forget_arrays()
+
         jax.eval_shape(run, self.t, self.states, self.numbers)
         return reader
 

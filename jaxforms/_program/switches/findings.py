@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float
 
@@ -28,6 +29,10 @@ class Findings:
         if self.modes is None:
             return jnp.full(shape, jnp.nan, real_dtype())
         return self.modes[first : self.count].reshape(shape)
+
+    def forget_arrays(self) -> None:
+        """Keep only how many there are, since tracers must not outlive their trace."""
+        self.readings, self.pulses = [], [np.zeros(0) for _ in self.pulses]
 
     @property
     def reading(self) -> Reading:

@@ -47,7 +47,9 @@ def _bind_on_ranges(step: Step, operands: list[Range | Array]) -> Any:
     return _RULES.get(step.name, _monotone)(step, *operands)
 
 
-def _hull(*values: Array) -> Range:
+def _hull(*values: Array) -> Any:
+    if not jnp.issubdtype(values[0].dtype, jnp.floating):
+        return values[0]  # Flags and integers come from modes, which are held.
     return Range(reduce(jnp.minimum, values), reduce(jnp.maximum, values))
 
 
