@@ -47,6 +47,7 @@ def test_a_bar_is_shown_only_if_asked_for(progress, capsys):
     assert ("D-PNN" in capsys.readouterr().err) == progress
 
 
+@pytest.mark.slow
 def test_a_fit_needs_no_optional_package():
     code = (
         "import sys; sys.modules.update(sklearn=None, pandas=None, matplotlib=None, scipy=None)\n"

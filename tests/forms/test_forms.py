@@ -119,6 +119,7 @@ def test_the_manuals_method_equals_solve(seed, manual):
     assert np.ptp(manual["ends"]) > 1e-4
 
 
+@pytest.mark.slow
 def test_the_manual_reads_the_weights_of_a_solution():
     assert_allclose(run_example(2)["middle"], [np.sin(1.25), np.cos(1.25)], rtol=1e-8)
 

@@ -22,6 +22,7 @@ def test_every_root_within_one_subdomain():
             assert_allclose(found, roots, rtol=1e-10)
 
 
+@pytest.mark.slow
 @given(st.floats(0.1, 0.8), st.floats(-5, -1))
 def test_two_roots_close_together(first, gap):
     event = jf.Event(lambda t, y, a, b: (y - a) * (y - b))
@@ -41,6 +42,7 @@ def test_more_events_than_one_chunk_holds():
     assert jf.solve(problem, max_events=953, throw=False).status == jf.Status.MAX_EVENTS
 
 
+@pytest.mark.slow
 def test_the_result_does_not_depend_on_where_the_chunks_end(monkeypatch):
     problem = jf.ODE(lambda t, y: 1.0, (0, 1000), 0, events=jf.Event(lambda t, y: jnp.sin(3 * y)))
     first = jf.solve(problem)
@@ -51,6 +53,7 @@ def test_the_result_does_not_depend_on_where_the_chunks_end(monkeypatch):
         assert_array_equal(again.t_events, first.t_events)
 
 
+@pytest.mark.slow
 def test_a_terminal_event_ignores_the_start():
     ground = jf.Event(lambda t, y: y[0], terminal=True)
     sol = jf.solve(jf.ODE(lambda t, y: [y[1], -0.5], (0, 100), [0, 10], events=ground))
@@ -85,6 +88,7 @@ def test_doses():
     assert_allclose([sol.u_end, sol(4)], e(-4) + 2 * e(-2) + 1)
 
 
+@pytest.mark.slow
 def test_a_dae_restarts_consistently():
     refill = jf.Event(lambda t, u: u[0] - 0.5, reset=lambda t, u: [1, u[1]])
     g = lambda t, u, du: [du[0] + u[0], u[1] ** 3 - u[0]]
@@ -100,6 +104,7 @@ def test_events_under_vmap_are_padded():
     assert_allclose(batch.t_events[0][:, :3], [[1, np.nan, np.nan], [1, 2.6, np.nan]])
 
 
+@pytest.mark.slow
 @given(st.integers(1, 30), st.integers(31, 99), st.integers(-2, 2))
 def test_an_event_on_a_breakpoint_occurs_once(start, time, ulps):
     time, event = time / 100, jf.Event(lambda t, u, at: t - at, reset=lambda t, u, at: u + 100)
@@ -108,6 +113,7 @@ def test_an_event_on_a_breakpoint_occurs_once(start, time, ulps):
     assert_allclose([*sol.t_events[0], sol.u_end], [time, 100])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("days", [64, 320, 1000])
 def test_a_fast_event_on_a_slow_solution(days):
     daily = jf.Event(lambda t, u: jnp.cos(2 * np.pi * t))
@@ -115,6 +121,7 @@ def test_a_fast_event_on_a_slow_solution(days):
     assert_allclose(sol.t_events[0], np.arange(0.25, days, 0.5), rtol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep", [0, 0.001, 0.1, 0.5, 0.99])
 @pytest.mark.parametrize("floor", [0, 1, -1e3])
 def test_a_ball_never_sinks_through_its_floor(keep, floor):

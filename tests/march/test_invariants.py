@@ -16,6 +16,7 @@ def test_the_rigid_body_keeps_its_invariants(rtol):
     assert np.abs(values / values[:, :1] - 1).max() < 1e-11
 
 
+@pytest.mark.slow
 def test_invariants_take_new_values_after_a_jump():
     kick = jf.Jump(50, lambda t, u, du: (2 * u, 2 * du))
     energy = lambda u, du: u**2 + du**2

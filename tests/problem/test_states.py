@@ -38,6 +38,7 @@ def test_second_order():
     assert_allclose([sol.u_end, sol.du_end], [sol(5), sol.derivative(5)])
 
 
+@pytest.mark.slow
 def test_args_may_hold_functions_text_and_indices():
     def f(t, u, law, options, k):
         return law(u) * jnp.array([1.0, 2.0])[k] * {"decay": -1}[options["mode"]]

@@ -127,6 +127,7 @@ def test_max_length_and_output_times():
         sol(1.0)
 
 
+@pytest.mark.slow
 def test_terms_that_cancel_only_up_to_rounding():
     def f(t, y):
         a, b, c = y

@@ -29,6 +29,7 @@ def test_integers_and_lists():
     assert_allclose(sol.u_end, [1.026344768, 0.909691078], rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_five_thousand_periods():
     f = lambda t, u: [u[1] ** 2 - u[0] ** 2 - 256, -2 * u[0] * u[1]]
     sol = jf.solve(jf.ODE(f, (0, 1000), (0, 17.6)))
@@ -61,6 +62,7 @@ def test_blow_up_is_named_and_keeps_the_earlier_part():
     assert_allclose(grid.u_end, [np.nan, 0.00110982936])
 
 
+@pytest.mark.slow
 def test_a_draining_tank():
     problem = jf.ODE(lambda t, h: -jnp.sqrt(h), (0, 1.9), 1)
     assert_allclose(jf.solve(problem).u_end, 0.0025)
@@ -85,6 +87,7 @@ def linear(t, y, k):
     return k * y
 
 
+@pytest.mark.slow
 def test_an_empty_span():
     sol = jf.solve(jf.ODE(linear, (0, 0), 1, 1))
     assert sol.success
@@ -101,6 +104,7 @@ def test_backwards():
     assert_allclose([sol.t_events[0], sol.u_events[0]], [[0.25], [np.exp(1.5)]])
 
 
+@pytest.mark.slow
 def test_the_equation_is_not_used_outside_the_span():
     f = lambda t, y: jnp.where((t >= 0) & (t <= 1e-4), 2 * y, jnp.nan)
     sol = jf.solve(jf.ODE(f, (0, 1e-4), 1))
@@ -108,6 +112,7 @@ def test_the_equation_is_not_used_outside_the_span():
     assert sol.stats["rejected"] == 0
 
 
+@pytest.mark.slow
 def test_a_real_start_of_a_complex_solution():
     assert_allclose(jf.solve(jf.ODE(lambda t, y: 1j * y, (0, 1), 1.0)).u_end, np.exp(1j))
 
@@ -121,6 +126,7 @@ def test_an_inconsistent_start_is_corrected_and_reported():
     assert "corrected" not in jf.solve(problem.replace(u0=[1, -1])).message
 
 
+@pytest.mark.slow
 def test_a_start_that_cannot_be_made_consistent():
     problem = jf.ImplicitODE(lambda t, u, du: [du[0] - u[1], u[1] ** 2 + 1], (0, 1), [1, 2])
     assert jf.solve(problem, throw=False).status == jf.Status.INCONSISTENT_START

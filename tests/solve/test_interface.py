@@ -69,6 +69,7 @@ def test_members_in_lockstep_as_on_an_accelerator(monkeypatch):
     assert_allclose(grid.u_end.T, [np.full(4, np.cos(30)), 0.5 ** (30 / periods % 1)])
 
 
+@pytest.mark.slow
 def test_one_long_subdomain_runs_in_chunks_and_can_be_interrupted(monkeypatch, capsys):
     calls = []
 
@@ -85,6 +86,7 @@ def test_one_long_subdomain_runs_in_chunks_and_can_be_interrupted(monkeypatch, c
     assert "solving" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_learnt_law_inside_an_equation():
     x = np.linspace(0.5, 3, 30)
     law = dpnn.fit(x, 2 * x**2)

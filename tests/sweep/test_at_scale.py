@@ -60,6 +60,7 @@ def test_a_killed_sweep_resumes(tmp_path, solved):
     assert_allclose(grid.u_eval[:, 0], np.exp(-RATES))
 
 
+@pytest.mark.slow
 def test_a_different_sweep_is_refused(tmp_path, solved):
     first = sweep(checkpoint=tmp_path)
     assert_array_equal(sweep(checkpoint=str(tmp_path))(0.3), first(0.3))

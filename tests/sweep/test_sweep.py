@@ -48,6 +48,7 @@ def test_best_spread_plot_and_xarray(grid):
     assert_allclose(data.u.sel({"args.0.k": 2, "rtol": 1e-9}).isel(u0=1), exact((3, 4), 2))
 
 
+@pytest.mark.slow
 @given(st.integers(1, 16), st.integers(0, 2**32))
 def test_names_that_vary_together(count, seed):
     values = np.random.default_rng(seed).uniform(1, 3, (count, 4))
@@ -57,6 +58,7 @@ def test_names_that_vary_together(count, seed):
     assert_allclose(grid.t_end, values[:, 3])
 
 
+@pytest.mark.slow
 def test_members_with_their_own_spans_and_events():
     half = jf.Event(lambda t, u, du, w: u)
     problem = jf.SecondOrderODE(lambda t, u, du, w: -w * w * u, (0, 1), 1, 0, 1, events=half)
@@ -69,6 +71,7 @@ def test_members_with_their_own_spans_and_events():
     assert_allclose(grid.t_events[0][:, 0, 0, 0], [np.nan, np.pi / 2, -np.pi / 2])
 
 
+@pytest.mark.slow
 def test_an_adam_member_equals_its_own_solve():
     problem = jf.ODE(forced, (0, 1), -1)
     over = {"order": [1, 3], "learning_rate": [1e-3, 1e-2], "seed": np.arange(3), "u0": [-1, 0]}

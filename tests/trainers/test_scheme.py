@@ -34,6 +34,7 @@ def test_without_sigmoids_it_is_radau_iia():
         assert_allclose(sol.u_end, radau, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_observed_order():
     problem, t = jf.ODE(lambda t, u: jnp.cos(t) * u, (0, 8), 1), np.linspace(0, 8, 2001)
     errors = [

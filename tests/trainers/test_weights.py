@@ -132,6 +132,7 @@ def test_a_fixed_partition_is_checked_against_a_given_tolerance():
     assert jf.solve(FORCED, subdomains=20, rtol=1e-2, atol=0.5).success
 
 
+@pytest.mark.slow
 def test_history_and_a_cost_that_is_not_finite():
     problem = jf.ODE(lambda t, u: -u, (0, 1), 1)
     sol = jf.solve(problem, trainer=jf.Optax(optax.sgd(0.01), 1001, history=True), subdomains=2)
