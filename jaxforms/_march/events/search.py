@@ -154,9 +154,10 @@ def _choose(
     intervals = examine(samples, sampler.directions)
     hides_bounce = returns[:, None] & (np.arange(INTERVALS) == 0)
     intervals = intervals._replace(is_doubtful=intervals.is_doubtful | hides_bounce)
+    intervals = lax.optimization_barrier(intervals)
     is_candidate = (intervals.crosses | intervals.is_doubtful).any(0)
     exists, index = is_candidate.any(), jnp.argmax(is_candidate)
-    interval = jax.tree.map(lambda x: x[..., index], intervals)
+    interval = lax.optimization_barrier(jax.tree.map(lambda x: x[..., index], intervals))
 
     width, error = interval.width, interval.root_error.max()
     is_narrow = width < _STALLED_WIDTH * epsilon() ** 0.5
