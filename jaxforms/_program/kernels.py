@@ -7,7 +7,6 @@ from functools import reduce
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
@@ -38,12 +37,14 @@ def small_product(
     return short_sum(x[..., None], -2, matrix)
 
 
-def powers(x: Float[Array, "samples"], count: int) -> Float[Array, "count samples"]:
-    """x^0 to x^(count - 1) by squaring, which takes fewer instructions than Horner's rule."""
-    exponents, result = np.arange(count)[:, None], jnp.ones((count, len(x)), x.dtype)
-    for bit in range((count - 1).bit_length()):
-        result, x = jnp.where(exponents >> bit & 1 == 1, result * x, result), x * x
-    return lax.optimization_barrier(result)
+def polynomial(
+    coefficients: Float[Array, "*lead terms"], x: Float[Array, "samples"]
+) -> Float[Array, "*lead samples"]:
+    """Horner's rule, from the constant term up. Written out, it runs in vector registers."""
+    value = coefficients[..., -1:]
+    for j in reversed(range(coefficients.shape[-1] - 1)):
+        value = coefficients[..., j : j + 1] + x * value
+    return value
 
 
 def as_one_kernel(function: Callable[..., Tree], *args: Tree) -> Tree:

@@ -7,12 +7,12 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Float
 
 from jaxforms._base.precision import real_dtype
 from jaxforms._base.types import Scalar, Vector
-from jaxforms._program.kernels import powers, short_sum, small_product
+from jaxforms._program.kernels import polynomial, short_sum, small_product
 from jaxforms._program.tracers import namespace
 from jaxforms.forms._fast_networks import frozen_networks
 from jaxforms.forms._form import Form, value_and_derivative
@@ -82,11 +82,11 @@ class Ansatz:
         if self.series is None:
             return partial(self.evaluate, data[None], t0, h[None], u0[None])
         coefficients = small_product(data, self.series.astype(real_dtype()))
-        coefficients = coefficients.reshape(len(data), 2, -1, 1)
+        coefficients = coefficients.reshape(len(data), 2, -1)
 
         def curve(s: Float[Array, "samples"]) -> tuple[Array, Array]:
-            x = powers(2 * s - 1, coefficients.shape[2])
-            mean, du = jnp.unstack((coefficients * x).sum(2), axis=1)
+            both = lax.optimization_barrier(polynomial(coefficients, 2 * s - 1))
+            mean, du = jnp.unstack(both, axis=1)
             return (u0[:, None] + h * s * mean).T, du.T
 
         return curve

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from jaxforms._base.types import AtPoints, Flag, Scalar
 from jaxforms._problem.subdomain import Subdomain
-from jaxforms._program.kernels import small_product
+from jaxforms._program.kernels import polynomial, small_product
 from jaxforms._trainers.base import Task
 from jaxforms._trainers.newton.scheme import PREDICTOR_TERMS, Scheme
 
@@ -37,7 +37,5 @@ def predict(scheme: Scheme, task: Task, trend: Trend) -> AtPoints:
     """The trend continued; after a restart the slope at the start, unless this is a retry."""
     sub, unit = task.sub, jnp.where(trend.length > 0, trend.length, 1)
     x = jnp.minimum((sub.start - trend.end + scheme.nodes * sub.length) / unit, _FARTHEST)
-    K = trend.coefficients[:, -1:]
-    for j in reversed(range(PREDICTOR_TERMS - 1)):  # Horner's rule
-        K = trend.coefficients[:, j, None] + x * K
+    K = polynomial(trend.coefficients, x)
     return jnp.where(task.fresh & (trend.end <= sub.start), task.du0[:, None], K)
