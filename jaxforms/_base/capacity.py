@@ -18,6 +18,7 @@ MOST_GAUSS_NEWTON_WORK = 50_000_000  # in one Jacobian of Levenberg-Marquardt
 MOST_MEMBERS = 100_000_000
 MOST_SWEEP_BYTES = 2**33
 MOST_UNROLLED = 24  # passes of a loop in the equation, which suffice to search any table
+WATCHED_PASSES = 64  # of a `while_loop` in the equation, or as many as its tables have rows
 LEAST_WIDE = 8  # entries of an array of kinks on the state, from which they are not stopped at
 SETTLING_PASSES = 256  # over the switches; each settles one more of those that depend on others
 MOST_COUNTED = 2**31 - 1  # compiled code counts in 32 bits

@@ -51,6 +51,9 @@ def propose(job: Job, stops: Stops, state: State) -> Attempt:
         length=jnp.where(state.is_running, end - state.elapsed, 0),
         u0=state.u,
     )
+    tolerance = job.tolerance
+    if state.drained is not None:
+        tolerance = tolerance._replace(atol=tolerance.atol + state.drained)
     task = Task(
         sub=sub,
         du0=state.du,
@@ -58,6 +61,6 @@ def propose(job: Job, stops: Stops, state: State) -> Attempt:
         peak=state.peak,
         invariants=state.invariants.values,
         span=stops.span,
-        tolerance=job.tolerance,
+        tolerance=tolerance,
     )
     return Attempt(task=task, end=end, aimed=aimed, is_owed=is_owed)

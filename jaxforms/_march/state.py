@@ -32,6 +32,7 @@ class State(NamedTuple):
     must_restart: Flag
     fresh: Flag  # no subdomain was accepted since the last restart
     peak: Vector  # the largest |u| so far
+    drained: Vector | None  # the absolute error of what has run dry; None without surfaces
     beginning: Beginning
     invariants: Invariants
     control: Control
@@ -61,6 +62,7 @@ def initial_state(job: Job) -> State:
         must_restart=jnp.bool(True),
         fresh=jnp.bool(True),
         peak=jnp.zeros_like(u),
+        drained=jnp.zeros_like(u) if surfaces else None,
         beginning=Beginning(u=u[: system.size], corrected=jnp.bool(False)),
         invariants=Invariants(
             values=jnp.zeros_like(jax.eval_shape(system.invariants, u)), drift=zero

@@ -20,6 +20,7 @@ from jaxforms._march.handover import hand_over
 from jaxforms._march.job import Job
 from jaxforms._march.phases.phase import next_phase, within
 from jaxforms._march.restart import restart_if_due
+from jaxforms._march.retries import drained_if_stuck, loosened_if
 from jaxforms._march.state import State
 from jaxforms._march.stops import Stops
 from jaxforms._march.tape import Decisions, Held, Tape
@@ -89,7 +90,8 @@ def _conclude(
     failure = jnp.where(is_good, ending.status, _after_rejection(job, stayed, trial.verdict))
     stayed = stayed._replace(status=jnp.where(is_judged, failure, state.status))
     if state.stance is not None:
-        stayed = _loosened_if(is_judged & ~trial.verdict.finite & ~is_good, state, stayed)
+        stayed = loosened_if(is_judged & ~trial.verdict.finite & ~is_good, state, stayed)
+        stayed = drained_if_stuck(job.tolerance.rtol, state, stayed)
     return _Result(
         state=select(accepted, moved, stayed),
         accepted=accepted,
@@ -114,15 +116,6 @@ def _unless_pulse_hides(job: Job, stops: Stops, task: Task, trial: Trial) -> Tri
         converged=jnp.bool(False), growth=jnp.full_like(sub.length, _PULSE_GROWTH)
     )
     return trial._replace(verdict=select(may_hide, refused, verdict))
-
-
-def _loosened_if(has_no_value: Flag, old: State, stayed: State) -> State:
-    """A held branch may have no value past its surface. The same subdomain is then tried unheld."""
-    assert old.stance is not None
-    sides = old.stance.sides
-    stance = old.stance._replace(sides=sides._replace(is_loose=jnp.bool(True)))
-    again = stayed._replace(status=old.status, control=old.control, stance=stance)
-    return select(has_no_value & ~sides.is_loose & ~sides.is_sliding, again, stayed)
 
 
 def _fits(job: Job, verdict: Verdict) -> Flag:

@@ -59,6 +59,8 @@ INCIDENTAL = {
 # Control flow, and the parameter that holds the body of each kind of call.
 COND, COND_BRANCHES = "cond", "branches"
 SCAN, SCAN_BODY, SCAN_LENGTH, SCAN_BACKWARDS = "scan", "jaxpr", "length", "reverse"
+WHILE, WHILE_PARTS = "while", ("cond_jaxpr", "body_jaxpr")
+WHILE_CONST_COUNTS = "cond_nconsts", "body_nconsts"
 BODY_OF_CALL = {CUSTOM_JVP: CUSTOM_BODY, CUSTOM_VJP: CUSTOM_BODY, "remat2": "jaxpr"}
 
 # Operations by what they make of an operand that moves.

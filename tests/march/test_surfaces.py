@@ -201,6 +201,21 @@ def test_solutions_that_rest_on_a_surface(f, u0, end):
 
 
 @slow
+def test_a_tank_runs_dry_into_another():
+    def end(k):
+        f = lambda t, h: jnp.array([-k, 1.0]) * jnp.sqrt(jnp.maximum(h[0], 0))
+        return jf.solve(jf.ODE(f, (0, 10), [1, 0])).u_end
+
+    assert_allclose(jax.jvp(end, (0.5,), (1.0,)), [[0, 2], [0, -4]], atol=1e-8)
+
+
+@slow
+def test_a_blow_up_is_not_taken_for_running_dry():
+    f = lambda t, u: jnp.array([jnp.maximum(u[0], 0) ** 2, -50 * u[1]])
+    assert jf.solve(jf.ODE(f, (0, 2), [1, 1]), throw=False).status == jf.Status.BLOW_UP
+
+
+@slow
 def test_an_oscillation_dies_out_on_a_kink():
     f = lambda t, x, v: -v - jnp.where(x > 1, 4, 9) * (x - 1)
     assert_allclose(jf.solve(jf.SecondOrderODE(f, (0, 200), 2, 0)).u_end, 1, rtol=1e-8)
@@ -258,6 +273,60 @@ def test_doses_in_a_long_loop():
         return lax.fori_loop(0, 100, add, 0.0)
 
     assert_allclose(jf.solve(jf.ODE(f, (0, 100), 0, 1e-3)).u_end, 4.95, rtol=1e-8)
+
+
+def counted(t, starts, width, count):
+    add = lambda i, rate: rate + jnp.where((t > starts[i]) & (t < starts[i] + width), 1, 0)
+    return lax.fori_loop(0, count.astype(int), add, 0.0)
+
+
+def searched(t, starts, width, count):
+    following = lax.while_loop(lambda i: (i < count) & (starts[i] < t), lambda i: i + 1, 0)
+    return 1.0 * ((following > 0) & (t < starts[following - 1] + width))
+
+
+@pytest.mark.parametrize("rate", [counted, searched])
+@slow
+def test_doses_in_a_loop_whose_count_is_traced(rate):
+    def end(width, count):
+        f = lambda t, u: rate(t, jnp.arange(70) + 0.5, width, count)
+        return jf.solve(jf.ODE(f, (0, 100), 0)).u_end
+
+    found = jax.jvp(end, (1e-3, 67.0), (1.0, 0.0))
+    assert_allclose(found, [0.067, 67], rtol=1e-8)
+
+
+@slow
+def test_a_long_while_loop_runs_to_its_end():
+    f = lambda t, u, n: lax.fori_loop(0, n.astype(int), lambda i, x: x + (t > 0.5), 0.0)
+    assert_allclose(jf.solve(jf.ODE(f, (0, 1), 0, 100.0)).u_end, 50, rtol=1e-8)
+
+
+def test_an_iteration_in_the_equation_has_no_surface():
+    def root(t, u):
+        return lax.while_loop(lambda x: abs(x * x - u).max() > 1e-12, lambda x: (x + u / x) / 2, u)
+
+    assert surfaces_of(root, 1) == 0
+
+
+@pytest.mark.parametrize("name", ["a hat", "tanh"])
+@slow
+def test_a_table_of_pulses_in_one_state(name):
+    f = lambda t, u: jnp.array([1.0, SPELLINGS[name](u[0], np.arange(5, 100, 9.1), 0.01).sum()])
+    assert_allclose(jf.solve(jf.ODE(f, (0, 100), [0, 1])).u_end[1], 1.11, rtol=1e-8)
+
+
+@slow
+def test_a_smooth_pulse_for_each_of_many_states():
+    f = lambda t, u: jnp.stack([jnp.ones(9), SPELLINGS["tanh"](u[0], 50, 0.01)])
+    u0 = np.stack([np.arange(9.0), np.ones(9)])
+    assert_allclose(jf.solve(jf.ODE(f, (0, 100), u0)).u_end[1], 1.01, rtol=1e-8)
+
+
+def test_a_network_is_not_watched():
+    W = np.ones((9, 2))
+    f = lambda t, u: W.T @ (jnp.tanh(W @ u + 1) + jax.nn.relu(W @ u))
+    assert jax.tree.leaves(jf.ODE(f, (0, 1), [1, 1])._system.switches) == []
 
 
 def test_a_bisection_in_the_equation_has_no_surface():

@@ -124,6 +124,10 @@ def test_control_flow():
     assert loop.primitive.name == names.SCAN
     assert (loop.params[names.SCAN_LENGTH], loop.params[names.SCAN_BACKWARDS]) == (3, True)
     assert len(loop.params[names.SCAN_BODY].invars) == 2
+    loop = last_equation(lambda u: lax.while_loop(lambda x: x < 9, lambda x: x + u.sum(), 0.0))
+    assert loop.primitive.name == names.WHILE
+    assert [loop.params[name] for name in names.WHILE_CONST_COUNTS] == [0, 1]
+    assert [len(loop.params[name].invars) for name in names.WHILE_PARTS] == [1, 2]
 
 
 def test_operations_that_are_not_smooth():

@@ -3,12 +3,14 @@
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxforms._base.capacity import LEAST_WIDE
 from jaxforms._program import names
 from jaxforms._program.steps import Step
 from jaxforms._program.switches.intervals import BOUNDED
@@ -28,6 +30,14 @@ class Sight(enum.IntEnum):
     NEVER = 2  # It comes from a callback, and has no slope.
 
 
+class Spread(enum.IntEnum):
+    """How many of the moving numbers a large array is made from."""
+
+    FEW = 0  # It is one of them against a table, as x - centres is.
+    MANY = 1  # Each entry has its own, as on a grid.
+    MIXED = 2  # It comes from a product with a matrix, as in a network.
+
+
 @dataclass(frozen=True, eq=False)
 class Marked:
     array: Array
@@ -37,10 +47,15 @@ class Marked:
     # another function of them may be, as 1 / (1 + exp(-x)) is a step.
     exponents: tuple["Marked", ...] = ()
     has_abs: bool = False  # of the state; dividing by it may make a jump, as in v / |v|
+    made_from: Spread = Spread.MANY
 
     @property
     def moves(self) -> bool:
         return self.motion != Motion.NONE
+
+    @property
+    def spread(self) -> Spread:
+        return self.made_from if self.moves and jnp.size(self.array) >= LEAST_WIDE else Spread.FEW
 
 
 def marked(x: Any) -> Marked:
@@ -55,6 +70,7 @@ def like(results: Any, operands: Sequence[Marked], **changes: Any) -> Any:
         "sight": max((x.sight for x in operands), default=Sight.AHEAD),
         "exponents": tuple(exponents.values()),
         "has_abs": any(x.has_abs for x in operands),
+        "made_from": max((x.spread for x in operands), default=Spread.FEW),
     }
     return jax.tree.map(lambda x: Marked(x, **worst | changes), results)
 
@@ -66,11 +82,13 @@ def after_smooth(step: Step, operands: Sequence[Marked], results: Any) -> tuple[
     is_scaled = step.name in names.PRODUCTS or (
         step.name == names.QUOTIENT and not operands[1].moves
     )
+    made_from = Spread.MIXED if step.name == names.PRODUCT else whole.made_from
+    marked_results = partial(like, results, operands, sight=sight, made_from=made_from)
     if step.name in names.LINEAR or (is_scaled and len(moving) == 1):
-        return like(results, operands, sight=sight), []
+        return marked_results(), []
 
     def curved(exponents: tuple[Marked, ...]) -> Any:
-        return like(results, operands, motion=Motion.CURVED, sight=sight, exponents=exponents)
+        return marked_results(motion=Motion.CURVED, exponents=exponents)
 
     if is_scaled:
         return curved(whole.exponents), []

@@ -24,7 +24,7 @@ def opened(step: Step) -> Opened | None:
     if step.effects:
         return None
     if step.name in names.BODY_OF_CALL:
-        return partial(_call, step.params[names.BODY_OF_CALL[step.name]])
+        return partial(call, step.params[names.BODY_OF_CALL[step.name]])
     if step.name == names.COND:
         return partial(_all_branches, step.params[names.COND_BRANCHES])
     if step.name == names.SCAN and 0 < step.params[names.SCAN_LENGTH] <= MOST_UNROLLED:
@@ -34,12 +34,12 @@ def opened(step: Step) -> Opened | None:
     return _clamped if step.name == names.CLAMP else None
 
 
-def _call(body: Jaxpr, *operands: Array) -> list[Array]:
+def call(body: Jaxpr, *operands: Array) -> list[Array]:
     return evaluate(body, consts_of(body), *operands)
 
 
 def _all_branches(branches: Sequence[Jaxpr], index: Array, *operands: Array) -> list[Array]:
-    results = [_call(x, *differentiable_if(index == k, operands)) for k, x in enumerate(branches)]
+    results = [call(x, *differentiable_if(index == k, operands)) for k, x in enumerate(branches)]
     return [lax.select_n(index, *cases) for cases in zip(*results, strict=True)]
 
 
@@ -83,7 +83,7 @@ class Loop(NamedTuple):
         carried = sum(x.ndim == y.aval.ndim for x, y in zip(results, body.outvars, strict=True))
         whole = sum(jnp.ndim(x) == y.aval.ndim for x, y in zip(operands, body.invars, strict=True))
         return cls(
-            body=partial(_call, body),
+            body=partial(call, body),
             length=step.params[names.SCAN_LENGTH],
             backwards=step.params[names.SCAN_BACKWARDS],
             constants=whole - carried,

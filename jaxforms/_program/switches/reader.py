@@ -1,27 +1,36 @@
 """Running an equation with the modes of its switches held, and noting what they show.
 
 An operation that is not smooth is a *site* if an operand moves. It is *timed* if that motion is
-known ahead, and is otherwise a *surface* in the space of states. A large array of kinks on the
-state, as in a ReLU network, is left *free*: it has too many surfaces to stop at each.
+known ahead, and is otherwise a *surface* in the space of states. A large array of kinks on many
+states, as in a ReLU network, is left *free*: it has too many surfaces to stop at each.
 """
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxforms._base.capacity import LEAST_WIDE, MOST_UNROLLED
+from jaxforms._base.capacity import MOST_UNROLLED
 from jaxforms._base.types import Scalar, Tree
 from jaxforms._program import names
 from jaxforms._program.capture import Captured, trace
 from jaxforms._program.program import Program
 from jaxforms._program.steps import Step, bind_plainly
 from jaxforms._program.switches.findings import Findings
-from jaxforms._program.switches.loops import through_loop
-from jaxforms._program.switches.marks import Marked, Motion, Sight, after_smooth, like, marked
+from jaxforms._program.switches.loops import first_passes, later_passes, through_loop
+from jaxforms._program.switches.marks import (
+    Marked,
+    Motion,
+    Sight,
+    Spread,
+    after_smooth,
+    like,
+    marked,
+)
 from jaxforms._program.switches.nested import opened
 from jaxforms._program.switches.sites import COUNTING, JUMPS, Site, site_of
 
@@ -86,6 +95,8 @@ class Reader:
             return like(
                 bind_plainly(step, arrays), operands, motion=Motion.CURVED, sight=Sight.AFTER
             )
+        if step.name == names.WHILE and not (step.effects or step.may_lack_forward_rule):
+            return self._through_while(step, operands)
         if _is_long_loop(step):
             return self._through_loop(step, operands)
         if results := self._opened(step, operands, whole.sight):
@@ -111,10 +122,22 @@ class Reader:
         results = through_loop(step, operands, self.surfaces, read)
         return [Marked(x, Motion.CURVED, Sight.AFTER) for x in results]
 
+    def _through_while(self, step: Step, operands: list[Marked]) -> list[Marked]:
+        """Its first passes are read as those of a scan. Any later ones run as they are."""
+        earlier, arrays = self.sites, [x.array for x in operands]
+        *carry, goes_on = map(
+            marked, trace(partial(first_passes, step), *arrays)(*operands, bind=self._bind)
+        )
+        if self.sites == earlier:
+            results = bind_plainly(step, arrays)
+        else:
+            results = later_passes(step, arrays, [x.array for x in carry], goes_on.array)
+        return [Marked(x, Motion.CURVED, Sight.AFTER) for x in results]
+
     def _note_pulse(self, step: Step, x: Marked) -> None:
         if x.sight == Sight.AHEAD:
             self.timed.pulses.append(x.array)
-        elif x.array.size < LEAST_WIDE or step.name not in names.ACTIVATIONS:
+        elif x.spread != Spread.MIXED or step.name not in names.ACTIVATIONS:
             self.surfaces.pulses.append(x.array)
 
     def _opened(self, step: Step, operands: list[Marked], sight: Sight) -> list[Marked] | None:
@@ -125,7 +148,7 @@ class Reader:
         if (
             step.name in names.EXTREMES
             and sight != Sight.AHEAD
-            and not self._admit(step, arrays[0].size)
+            and not self._admit(step, operands, arrays[0].size)
         ):
             return None
         earlier = self.sites
@@ -144,7 +167,7 @@ class Reader:
         (result,) = jax.tree.leaves(bind_plainly(step, arrays))
         if step.name in (names.BITS, names.ANGLE):  # whose result moves in a way that has no bounds
             sight = Sight.AFTER
-        if sight == Sight.AHEAD or self._admit(step, result.size):
+        if sight == Sight.AHEAD or self._admit(step, operands, result.size):
             result = self._held(step, site, arrays, result, sight)
         if step.name == names.ABS and sight != Sight.AHEAD:
             return like(result, operands, has_abs=True)
@@ -154,9 +177,9 @@ class Reader:
             return like(result, operands)
         return Marked(result, sight=sight)
 
-    def _admit(self, step: Step, size: int) -> bool:
+    def _admit(self, step: Step, operands: list[Marked], size: int) -> bool:
         """Whether a site on the state is held. Every run meets the wide ones in the same order."""
-        if size < LEAST_WIDE or self.holds_all:
+        if self.holds_all or all(x.spread == Spread.FEW for x in operands):
             return True
         if step.name in names.KINKS:
             self.leaves_kinks = True
