@@ -63,7 +63,7 @@ def ladder(
 def _measured(run: Run, rtol: float, truth: np.ndarray, case: Case) -> tuple[float, float]:
     try:
         values = once(lambda: run(rtol))[1]
-    except (OverflowError, ValueError, RuntimeError):  # plain Python's way of returning NaN
+    except OverflowError, ValueError, RuntimeError:  # plain Python's way of returning NaN
         return 0.0, np.inf
     return best_time(lambda: run(rtol), 0.01, 1), error_of(values, truth, case)
 

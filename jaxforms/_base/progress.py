@@ -3,14 +3,14 @@
 import sys
 from typing import Any
 
+# tqdm.auto warns on import in a notebook without widgets; the text bar works everywhere.
+lazy from tqdm import tqdm
+
 QUIET_SECONDS = 2.0
 
 
 def progress_bar(total: float, description: str, progress: bool | None = None) -> Any:
     """A tqdm bar: shown at once if `progress`, never if it is False, else once work is long."""
-    # tqdm.auto warns on import in a notebook without widgets; the text bar works everywhere.
-    from tqdm import tqdm
-
     return tqdm(
         total=total,
         desc=description,

@@ -22,7 +22,7 @@ class Inputs(NamedTuple):
     job: Job
     stops: Stops
 
-    def within(self, decisions: Decisions) -> "Inputs":
+    def within(self, decisions: Decisions) -> Inputs:
         """In the modes of one subdomain, and in its phase, whose end moves with them."""
         job, held = held_job(self.job, decisions), decisions.held
         if held is None:
@@ -39,7 +39,7 @@ class Chain(NamedTuple):
     rows: Float[Array, "*subdomains packed"]
     tape: Float[Array, "*subdomains packed"]
 
-    def link(self, i: Integer) -> "Chain":
+    def link(self, i: Integer) -> Chain:
         return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, i, keepdims=False), self)
 
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import lax
 
 from jaxforms._base.trees import Leaves, leaves_at, select, with_leaves, zeros_like
 from jaxforms._base.types import Integer, Tree
@@ -65,7 +65,7 @@ def chain_tangent(
         count=lax.stop_gradient(count).astype(int),
         page=page,
     )
-    right = _tied(Whole(p=tangents, z=zeros_like(chain)), tangents, chain)
+    right = Whole(p=tangents, z=zeros_like(chain))
     return lax.custom_linear_solve(system.times, right, system.forwards, system.backwards).z
 
 
@@ -123,8 +123,7 @@ class _LinearSystem:
             link = link_of(job, Unknowns(**changes))
             return select(is_used, link, zeros_like(link))
 
-        product = Whole(p=d.p, z=jax.vmap(row)(jnp.arange(len(self.chain.rows))))
-        return _tied(product, d, self.chain)
+        return Whole(p=d.p, z=jax.vmap(row)(jnp.arange(len(self.chain.rows))))
 
     def _substitution(self, link: Chain) -> Callable[[Leaves, Edge, Chain], tuple[Edge, Chain]]:
         """The linear map that solves one subdomain's equations, and gives its edge's tangent."""
@@ -167,14 +166,3 @@ class _LinearSystem:
 
     def _first_edge_tangent(self, dp: Leaves) -> Edge:
         return jax.jvp(self._first_edge, (self.p,), (dp,))[1]
-
-
-def _tied(results: Whole, sources: Tree, chain: Chain) -> Whole:
-    """`results`, in which every leaf now counts as depending on the `chain` times all `sources`.
-
-    jax 0.10 transposes a linear solve only if no leaf of its right side is a known zero, at any
-    order of derivative. The sums are empty, so unlike one ravelled vector this copies nothing.
-    """
-    factor: Array = chain.rows[0, 0]
-    nothing = sum((factor * x.real.ravel()[:0]).sum() for x in jax.tree.leaves(sources))
-    return jax.tree.map(lambda x: x + jnp.asarray(nothing, x.dtype), results)

@@ -29,12 +29,12 @@ class Packing:
     dtypes: tuple[np.dtype, ...]
 
     @classmethod
-    def of(cls, example: Tree) -> "Packing":
+    def of(cls, example: Tree) -> Packing:
         leaves, tree = jax.tree.flatten(example)
         return cls(tree, tuple(x.shape for x in leaves), tuple(np.dtype(x.dtype) for x in leaves))
 
     @classmethod
-    def of_reals(cls, shapes: Tree) -> "Packing":
+    def of_reals(cls, shapes: Tree) -> Packing:
         """For a record of real arrays, each given by its shape."""
         leaves, tree = jax.tree.flatten(shapes, is_leaf=lambda node: type(node) is tuple)
         return cls(tree, tuple(leaves), (real_dtype(),) * len(leaves))

@@ -33,7 +33,7 @@ class Control(NamedTuple):
     openings: Float[Array, "2"]  # what the first subdomain could have been after the last restarts
 
     @classmethod
-    def starting_with(cls, length: Scalar) -> "Control":
+    def starting_with(cls, length: Scalar) -> Control:
         zero = jnp.zeros_like(length)
         return cls(
             length=length,
@@ -43,7 +43,7 @@ class Control(NamedTuple):
             openings=jnp.stack([zero, zero]),
         )
 
-    def at_most(self, longest: Scalar) -> "Control":
+    def at_most(self, longest: Scalar) -> Control:
         length, openings = jnp.minimum(self.length, longest), jnp.minimum(self.openings, longest)
         return self._replace(length=length, openings=openings)
 

@@ -84,7 +84,7 @@ class Job:
         rtol, atol = self.plan.tolerance
         return Tolerance(rtol=rtol, atol=jnp.tile(atol, self.system.copies))
 
-    def holding(self, **held: Modes | Sides | None) -> "Job":
+    def holding(self, **held: Modes | Sides | None) -> Job:
         """With other `modes` or `sides` in its system."""
         return replace(self, system=replace(self.system, **held))  # type: ignore[arg-type]
 

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -26,7 +26,6 @@ from jaxforms.forms._starts import as_start
 
 # check(value, name, system) returns the value as it is used, or raises.
 Check = Callable[[Any, str, System], Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROUNDED_DOWN = 0.99  # the tightest rtol is still accepted after it has been rounded
 
@@ -167,7 +166,7 @@ class Options:
             )
 
     @classmethod
-    def of(cls, given: Mapping[str, Any], system: System) -> "Options":
+    def of(cls, given: Mapping[str, Any], system: System) -> Options:
         """The options that a user has `given` for this system. None means the default."""
         refuse_unknown(given, OPTION_NAMES, "option")
         return cls(**{k: _CHECKS[k](x, k, system) for k, x in given.items() if x is not None})
@@ -181,7 +180,7 @@ _CHECKS: dict[str, Check] = {own.name: own.metadata["check"] for own in fields(O
 OPTION_NAMES = tuple(_CHECKS)
 
 
-def shows_options(function: Function) -> Function:
+def shows_options[Function: Callable[..., Any]](function: Function) -> Function:
     """Spell the `**options` of a function out in its signature and at the end of its docstring."""
     signature = inspect.signature(function)
     *own, _ = signature.parameters.values()

@@ -44,7 +44,7 @@ class Plan:
     def adaptive(self) -> bool:
         return self.subdomains is None
 
-    def for_members(self, values: Mapping[str, Tree]) -> "Plan":
+    def for_members(self, values: Mapping[str, Tree]) -> Plan:
         """The plan of a block of a sweep, given the members' `values` by the axes' names."""
         rtol, atol = self.tolerance
         return replace(

@@ -10,7 +10,7 @@ Function = Callable[..., Any]
 _ADVICE = {
     jax.errors.TracerBoolConversionError: (
         "it branches on a traced value with `if`, `and`, `min` or `max`. Use jnp.where, "
-        "jnp.minimum or jnp.maximum (or lax.cond), and give the time of a switch as a breakpoint"
+        "jnp.minimum or jnp.maximum (or lax.cond)"
     ),
     jax.errors.TracerArrayConversionError: (
         "it passes a traced value to NumPy. Use jax.numpy: jnp.sin for numpy.sin, jnp.array for "

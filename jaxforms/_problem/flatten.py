@@ -63,7 +63,7 @@ def _flatten_with_any_integers(
     """The integers in `args` are first taken for floats, and kept only if that fails."""
     try:
         return _Flattener(source, packing, *split_args(args, keep_integers=False)).flatten()
-    except (TypeError, IndexError, ValueError):
+    except TypeError, IndexError, ValueError:
         if not holds_integers(args):
             raise
     return _Flattener(source, packing, *split_args(args, keep_integers=True)).flatten()

@@ -45,7 +45,7 @@ class Problem:
     invariants: Function | None
     _flat: Flattened
 
-    def _define(self, like: "Problem | None") -> None:
+    def _define(self, like: Problem | None) -> None:
         """Check the fields and capture the functions, unless those of `like` still serve."""
         self._check_functions()
         self._check_numbers()
@@ -70,7 +70,7 @@ class Problem:
         breakpoints = () if self.breakpoints is None else self.breakpoints
         self.breakpoints = as_times(breakpoints, "breakpoints")
 
-    def _flattened(self, args: tuple[Any, ...], like: "Problem | None") -> Flattened:
+    def _flattened(self, args: tuple[Any, ...], like: Problem | None) -> Flattened:
         if like is not None:
             numbers, frame = split_args(args, like._flat.frame.keeps_integers)
             flat = like._flat._replace(numbers=numbers, frame=frame)

@@ -88,7 +88,7 @@ class System:
         return 2 ** len(self.directions)
 
     @property
-    def without_directions(self) -> "System":
+    def without_directions(self) -> System:
         return replace(self, directions=())
 
     @property
@@ -135,12 +135,12 @@ class System:
         """All numbers that the equation depends on."""
         return self.functions.equation, self.args
 
-    def with_parameters(self, varied: Leaves) -> "System":
+    def with_parameters(self, varied: Leaves) -> System:
         """The system with some leaves of `parameters` changed."""
         equation, args = with_leaves(self.parameters, varied)
         return replace(self, functions=self.functions._replace(equation=equation), args=args)
 
-    def holding_all_kinks(self) -> "System":
+    def holding_all_kinks(self) -> System:
         """The same system, which stops even at the kinks of large arrays."""
         t, u, numbers = shapes_of((self.t0, self.u0, self.args))
         written = self.switches.as_written or self.functions.equation

@@ -27,7 +27,7 @@ class Tolerance(NamedTuple):
     atol: Vector  # zero where the user left it out
 
     @classmethod
-    def of(cls, rtol: Scalar, atol: Vector) -> "Tolerance":
+    def of(cls, rtol: Scalar, atol: Vector) -> Tolerance:
         """The tolerance that is used when these are asked for."""
         return cls(rtol=namespace(rtol).minimum(rtol, LOOSEST_RTOL), atol=atol)
 

@@ -1,14 +1,12 @@
 """Caching on objects that may be read inside a JAX transformation."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from jaxforms._program.tracers import is_traced, is_tracing
 
-Value = TypeVar("Value")
 
-
-class cached_if_known(Generic[Value]):
+class cached_if_known[Value]:
     """Like `functools.cached_property`, but a value that holds tracers is not kept.
 
     Such a value belongs to the trace in which it was first read, which the object may outlive.

@@ -46,7 +46,7 @@ class Captured:
             run_step(step, values, bind)
         return self.program.out_tree.unflatten([values[slot] for slot in self.program.outputs])
 
-    def pruned(self, keep_effects: bool = False) -> "Captured":
+    def pruned(self, keep_effects: bool = False) -> Captured:
         """Without the steps that its result does not need."""
         return replace(self, program=self.program.pruned(keep_effects))
 

@@ -26,7 +26,7 @@ from jax.tree_util import PyTreeDef
 
 from jaxforms._base.types import Tree
 from jaxforms._program import names
-from jaxforms._program.jaxprs import Params, consts_of, fixed_rule_in, is_jaxpr
+from jaxforms._program.jaxprs import Params, fixed_rule_in
 from jaxforms._program.steps import Slot, Step
 
 Description = Any  # nested tuples and lists of the plain types, whose `repr` says all about them
@@ -117,7 +117,7 @@ class _Walk:
     def _as_program(self, value: Any) -> Description | None:
         if isinstance(value, ComparedByDigest):
             return self._include(value.digest)
-        if is_jaxpr(value):
+        if isinstance(value, Jaxpr):
             return self._jaxpr(value)
         if rule := fixed_rule_in(value):
             return "rule", self.describe(rule.traces)
@@ -142,7 +142,7 @@ class _Walk:
 
         inputs = atoms([*jaxpr.constvars, *jaxpr.invars])
         equations = [equation(eqn) for eqn in jaxpr.eqns]
-        consts = [self.describe(const) for const in consts_of(jaxpr)]
+        consts = [self.describe(const) for const in jaxpr.consts]
         return "jaxpr", inputs, equations, atoms(jaxpr.outvars), consts
 
     def _operation(self, primitive: Primitive, params: Params, results: int) -> Description:

@@ -1,8 +1,4 @@
-"""Finding and replacing the jaxprs that control flow and calls hold in their parameters.
-
-JAX 0.10 has open and closed jaxprs, which later versions merge into one class. All of them have
-`eqns`, `constvars`, `invars` and `outvars`, so only this module needs to tell them apart.
-"""
+"""Finding and replacing the jaxprs that control flow and calls hold in their parameters."""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -37,15 +33,6 @@ def fixed_rule_in(value: Any) -> FixedRule | None:
     """The fixed rule that a parameter holds, in JAX's wrapper for functions or without it."""
     rule = value.f if isinstance(value, WrappedFun) else value
     return rule if isinstance(rule, FixedRule) else None
-
-
-def is_jaxpr(value: Any) -> bool:
-    return hasattr(value, "constvars")
-
-
-def consts_of(jaxpr: Jaxpr) -> Sequence[Array]:
-    """The values that a jaxpr closes over. An open jaxpr has none."""
-    return getattr(jaxpr, "consts", ())
 
 
 def own_copy(const: Array) -> Array:
@@ -84,7 +71,7 @@ def _jaxprs_in(values: Iterable[Any]) -> list[Jaxpr]:
     for value in values:
         if isinstance(value, tuple):
             found += _jaxprs_in(value)
-        elif is_jaxpr(value):
+        elif isinstance(value, Jaxpr):
             found.append(value)
     return found
 
@@ -101,7 +88,7 @@ def rewrite_params(params: Params, change: Change) -> Params:
 
 def rewrite(value: Any, change: Change) -> Any:
     """A jaxpr or a tuple of them, with `change` applied to each equation. Other values stay."""
-    if is_jaxpr(value):
+    if isinstance(value, Jaxpr):
         return _rewrite_jaxpr(value, change)
     if not isinstance(value, tuple):
         return value
@@ -113,9 +100,9 @@ def rewrite(value: Any, change: Change) -> Any:
 
 def _rewrite_jaxpr(jaxpr: Jaxpr, change: Change) -> Jaxpr:
     """The result also has its own copies of NumPy's arrays, and no mesh in its types."""
-    atoms, consts = _new_atoms(jaxpr), [own_copy(const) for const in consts_of(jaxpr)]
+    atoms, consts = _new_atoms(jaxpr), [own_copy(const) for const in jaxpr.consts]
     pairs = [(eqn, change(eqn.primitive, eqn.params)) for eqn in jaxpr.eqns]
-    same_consts = all(map(operator.is_, consts, consts_of(jaxpr)))
+    same_consts = all(map(operator.is_, consts, jaxpr.consts))
     if not atoms and same_consts and all(params is eqn.params for eqn, params in pairs):
         return jaxpr
 
@@ -124,10 +111,7 @@ def _rewrite_jaxpr(jaxpr: Jaxpr, change: Change) -> Jaxpr:
 
     eqns = [eqn.replace(params=own, **renamed(eqn, "invars", "outvars")) for eqn, own in pairs]
     parts = {"eqns": eqns, **renamed(jaxpr, "constvars", "invars", "outvars")}
-    if isinstance(jaxpr, Jaxpr):
-        return jaxpr.replace(**parts, **({"consts": consts} if consts else {}))
-    # Only JAX 0.10 gets here, with a closed jaxpr that wraps an open one.
-    return jaxpr.replace(jaxpr=jaxpr.jaxpr.replace(**parts), consts=consts)
+    return jaxpr.replace(**parts, **({"consts": consts} if consts else {}))
 
 
 def _new_atoms(jaxpr: Jaxpr) -> dict[int, Any]:

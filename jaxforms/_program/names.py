@@ -26,7 +26,7 @@ RESHAPE_TRANSPOSITION = "dimensions"
 # Calls of other functions.
 JIT = "jit"
 JIT_BODY = "jaxpr"
-# From JAX 0.12 on, operations such as `searchsorted` are objects that one primitive carries.
+# Operations such as `searchsorted` are objects that one primitive carries.
 HI_PRIMITIVE = "call_hi_primitive"
 HI_OPERATION = "_prim"
 
@@ -72,7 +72,6 @@ QUOTIENT, REMAINDER = "div", "rem"
 STOP_GRADIENT = "stop_gradient"
 EQUALITIES = frozenset({"eq", "ne"})
 COMPARISONS = frozenset({"lt", "le", "gt", "ge", "sign"})
-SEARCHES = frozenset({"lt_to", "le_to"})  # the comparisons of `searchsorted`, before JAX 0.12
 EXTREMES, REDUCED_AXES = frozenset({"reduce_max", "reduce_min"}), "axes"
 PLACES_OF_EXTREMES = frozenset({"argmax", "argmin"})
 LARGEST = frozenset({"reduce_max", "argmax"})

@@ -31,7 +31,7 @@ class Program(ComparedByDigest):
         slot = Slot("input", position)
         return slot in self.outputs or any(slot in step.inputs for step in self.steps)
 
-    def pruned(self, keep_effects: bool) -> "Program":
+    def pruned(self, keep_effects: bool) -> Program:
         """Without the steps that no output needs."""
         needed, steps = set(self.outputs), []
         for step in reversed(self.steps):

@@ -109,7 +109,7 @@ def _fix_vjp(params: Params, orders: int) -> Params:
         return _untraced_vjp(params, forward=params[names.VJP_FORWARD].call_wrapped)
     try:
         return _trace_vjp(params, orders)
-    except (ClosureError, UnexpectedTracerError):
+    except ClosureError, UnexpectedTracerError:
         return _untraced_vjp(params, forward=_refuse_closure)
     except Exception:
         # It may still work for fewer arguments. Left as it is, it equals no other rule.

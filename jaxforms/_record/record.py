@@ -84,7 +84,7 @@ class Record(NamedTuple):
     crossings: Float[Array, "*members crossings packed"] | None  # None without events
     u_eval: Float[Array, "*members times states"] | None
 
-    def only_member(self) -> "Record":
+    def only_member(self) -> Record:
         """A block of one member, without the member axis."""
         u_eval = None if self.u_eval is None else self.u_eval[0]
         return self._replace(outcome=self.outcome[0], u_eval=u_eval)

@@ -26,7 +26,7 @@ class Carry(NamedTuple):
     def action(self) -> Integer:
         return self.integers[0]
 
-    def skipping_after(self, count: int) -> "Carry":
+    def skipping_after(self, count: int) -> Carry:
         """For a known block, of which only the first `count` members are real."""
         integers = np.array(self.integers)
         integers[count:, 0] = SKIP

@@ -37,7 +37,7 @@ def march_eagerly(job: Job, report: Report) -> Record:
         return runner.run(leaves, 1, report).only_member()
 
 
-def block_runner(job: Job, layout: Layout) -> "Runner":
+def block_runner(job: Job, layout: Layout) -> Runner:
     """The compiled march of blocks of members like `job`."""
     leaves, tree = jax.tree.flatten(job)
     return _runner(tree, tuple((x.shape, x.dtype) for x in leaves), layout)

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
+lazy import matplotlib.pyplot as plt  # which takes longer to import than all the rest
 
 from jaxforms._base.types import Tree
 
@@ -18,8 +19,6 @@ _LEAST_ALPHA = 0.1
 def axes(ax: Any, **options: Any) -> Any:
     if ax is not None:
         return ax
-    import matplotlib.pyplot as plt  # which takes longer to import than all the rest
-
     return plt.figure(layout="constrained").add_subplot(**options)
 
 

@@ -94,7 +94,7 @@ class Solution(Result):
             return [self._member(i).message for i in range(len(self._outcome.end))]
         return printing.message(self)
 
-    def _member(self, i: int) -> "Solution":
+    def _member(self, i: int) -> Solution:
         return jax.tree.map(lambda x: np.asarray(x)[i], self)
 
     @property

@@ -22,6 +22,6 @@ class Block(NamedTuple):
         }
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Block":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Block:
         record = Record(*map(arrays.get, Record._fields))
         return cls(group=int(arrays["group"]), members=arrays["members"], record=record)

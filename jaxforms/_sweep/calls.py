@@ -22,19 +22,19 @@ class Call:
     options: Mapping[str, Any]
     changes: Mapping[str, Any] = field(default_factory=dict)  # of the problem, by field
 
-    def with_field(self, path: str, value: Any) -> "Call":
+    def with_field(self, path: str, value: Any) -> Call:
         name = field_of(path)
         content = assign(self.changes.get(name, getattr(self.problem, name)), path, value)
         return replace(self, changes={**self.changes, name: content})
 
-    def with_option(self, name: str, value: Any) -> "Call":
+    def with_option(self, name: str, value: Any) -> Call:
         return replace(self, options={**self.options, name: value})
 
-    def with_form(self, name: str, value: Any) -> "Call":
+    def with_form(self, name: str, value: Any) -> Call:
         form = self._checked("form") or Form()
         return self.with_option("form", replace(form, **{name: value}))
 
-    def with_trainer(self, name: str, value: Any) -> "Call":
+    def with_trainer(self, name: str, value: Any) -> Call:
         trainer = self._checked("trainer")
         if not hasattr(trainer, name):
             raise ValueError(
@@ -42,7 +42,7 @@ class Call:
             )
         return self.with_option("trainer", replace(trainer, **{name: value}))
 
-    def with_seed(self, name: str, value: Any) -> "Call":
+    def with_seed(self, name: str, value: Any) -> Call:
         init = self.options.get("init") or _SEEDED_START
         if not isinstance(init, Uniform):
             raise ValueError(f"the axis {name!r} needs init=Uniform(low, high), got {init!r}")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+lazy import xarray  # which is optional
 
 from jaxforms._base.types import Tree
 from jaxforms._sweep.labels import Labels
@@ -27,8 +28,6 @@ def to_xarray(grid: Any, t: Any = None) -> Any:
     have one name. A `SecondOrderODE` adds ``du`` and ``du_end``. It needs the extra
     ``jaxforms[xarray]``.
     """
-    import xarray
-
     dims = ["_".join(axis) for axis in grid._labels]
     coords = _coordinates(dims, grid._labels)
     is_second_order = grid._description.signature.second_order

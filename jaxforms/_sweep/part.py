@@ -38,7 +38,7 @@ class Part(NamedTuple):
     def outcome(self) -> Outcome:
         return self.description.outcome.unpack(self.record.outcome)
 
-    def take(self, chosen: Positions) -> "Part":
+    def take(self, chosen: Positions) -> Part:
         outcome = self.outcome
         arrays = {
             name: array[_entries(getattr(outcome, name), chosen) if name in _RAGGED else chosen]
@@ -51,7 +51,7 @@ class Part(NamedTuple):
         record = self.record.only_member()
         return Solution(_record=record, t_eval=t_eval, _description=self.description)
 
-    def with_order(self, order: int) -> "Part":
+    def with_order(self, order: int) -> Part:
         """Without the networks past `order`, which were masked."""
         old, rows = self.description, self.record.rows
         new = replace(old, ansatz=Ansatz(replace(old.ansatz.form, order=order)))

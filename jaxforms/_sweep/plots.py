@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from matplotlib import colormaps
 
 from jaxforms._solve.plots import MOST_LABELS, axes, components, literal
 from jaxforms._sweep.labels import coordinates_of, name_of, texts_of
@@ -56,8 +57,6 @@ def _thinned(grid: Any) -> Any:
 
 
 def _plot_members(grid: Any, k: int, ax: Any, style: dict[str, Any]) -> Any:
-    from matplotlib import colormaps
-
     if grid.t_eval is None:
         ends = np.stack([grid._outcome.t0, grid._outcome.t1])
         t = np.linspace(ends.min(), ends.max(), _SAMPLES)

@@ -39,7 +39,9 @@ class Workers:
         self.devices = tuple(jax.local_devices())
         self.on_cpu = self.devices[0].platform == "cpu"
         self.threads = (
-            math.ceil(_cores() / len(self.devices)) if self.on_cpu else _ACCELERATOR_THREADS
+            math.ceil((os.process_cpu_count() or 1) / len(self.devices))
+            if self.on_cpu
+            else _ACCELERATOR_THREADS
         )
         self.pool, self.stopping = ThreadPoolExecutor(self.threads), threading.Event()
         self.x64 = jax.config.jax_enable_x64  # the caller may have set it for its own thread
@@ -100,7 +102,3 @@ class Workers:
             total = sum(len(group.members) for group in self.groups)
             self.bar = progress_bar(total, "sweeping", self.progress)
         self.bar.update(self.finished + sum(self.in_flight.copy().values()) - self.bar.n)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

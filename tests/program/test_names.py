@@ -3,7 +3,6 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from jax import lax
 from jax.experimental import io_callback
 
@@ -61,7 +60,6 @@ def test_jit():
     assert [eqn.primitive.name for eqn in call.params[names.JIT_BODY].eqns] == [names.POWER]
 
 
-@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="searchsorted is still a jit")
 def test_hi_primitive():
     call = last_equation(lambda u: jnp.searchsorted(u, u, side="right"))
     while call.primitive.name == names.JIT:

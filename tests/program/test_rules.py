@@ -179,7 +179,6 @@ def test_solve_names_a_rule_that_closes_over_a_tracer_and_the_remedy_works():
 
 
 def test_a_rule_that_no_derivative_reaches_is_no_obstacle_to_a_checkpoint():
-    """On jax 0.10 `expi` holds a rule that closes over a tracer, behind a rule of its own."""
     traced = capture(jax.scipy.special.expi, U)
     assert digest(traced).obstacle is None
     np.testing.assert_allclose(slopes(traced), np.exp(U) / U)

@@ -66,7 +66,7 @@ def readings(result):
     for name, read in readers.items():
         try:
             leaves = jax.tree.leaves(read())
-        except (AttributeError, ValueError):  # this kind of result has no such thing
+        except AttributeError, ValueError:  # this kind of result has no such thing
             continue
         found |= {f"{name}.{i}": np.asarray(leaf) for i, leaf in enumerate(leaves)}
     return found

@@ -109,7 +109,6 @@ for name in "detest_b1", "hires":
     )
 
 
-@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="older XLA makes no such kernels")
 def test_a_small_march_compiles_as_one_kernel():
     problem = jf.ODE(brusselator, (0, 1), brusselator_start(3))
     end = jax.jit(lambda u0: jf.solve(problem.replace(u0=u0), t_eval=np.linspace(0, 1, 20)).u_eval)

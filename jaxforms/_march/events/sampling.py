@@ -52,7 +52,7 @@ class Noise(NamedTuple):
         return _QUIET_BANDS * self.rounding + _QUIET_ERRORS * self.error + tiny()
 
     @property
-    def for_samples(self) -> "Noise":
+    def for_samples(self) -> Noise:
         return Noise(rounding=self.rounding[:, None], error=self.error[:, None])
 
     def is_flat(self, slope: Array) -> Array:

@@ -51,7 +51,7 @@ class Watch(NamedTuple):
     def is_chattering(self) -> Flag:
         return self.rapid_resets >= _MOST_RAPID_RESETS + len(self.value) - 1
 
-    def after_reset(self, elapsed: Scalar) -> "Watch":
+    def after_reset(self, elapsed: Scalar) -> Watch:
         is_rapid = elapsed - self.last_reset <= _RAPID_GAP * shortest(elapsed)
         rapid_resets = jnp.where(is_rapid, self.rapid_resets + 1, 0)
         return self._replace(last_reset=elapsed, rapid_resets=rapid_resets)

@@ -45,7 +45,7 @@ class Marked:
     sight: Sight = Sight.AHEAD
     # The linear arguments of exponentials in it. A sum or a product of those is no pulse, but
     # another function of them may be, as 1 / (1 + exp(-x)) is a step.
-    exponents: tuple["Marked", ...] = ()
+    exponents: tuple[Marked, ...] = ()
     has_abs: bool = False  # of the state; dividing by it may make a jump, as in v / |v|
     made_from: Spread = Spread.MANY
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,10 @@ from jax.extend.core import Jaxpr
 from jaxforms._base.capacity import MOST_UNROLLED
 from jaxforms._base.trees import differentiable_if
 from jaxforms._program import names
-from jaxforms._program.jaxprs import consts_of, evaluate
+from jaxforms._program.jaxprs import evaluate
 from jaxforms._program.steps import Step, bind_plainly
 
 Opened = Callable[..., list[Array]]
-Item = TypeVar("Item")
 
 
 def opened(step: Step) -> Opened | None:
@@ -35,7 +34,7 @@ def opened(step: Step) -> Opened | None:
 
 
 def call(body: Jaxpr, *operands: Array) -> list[Array]:
-    return evaluate(body, consts_of(body), *operands)
+    return evaluate(body, body.consts, *operands)
 
 
 def _all_branches(branches: Sequence[Jaxpr], index: Array, *operands: Array) -> list[Array]:
@@ -76,8 +75,8 @@ class Loop(NamedTuple):
     carried: int
 
     @classmethod
-    def of(cls, step: Step, operands: Sequence[Array]) -> "Loop":
-        """JAX's versions name the counts differently, so they are read from the shapes."""
+    def of(cls, step: Step, operands: Sequence[Array]) -> Loop:
+        """The counts are read from the shapes, which change less than JAX's parameters do."""
         body = step.params[names.SCAN_BODY]
         results = jax.eval_shape(lambda *operands: bind_plainly(step, operands), *operands)
         carried = sum(x.ndim == y.aval.ndim for x, y in zip(results, body.outvars, strict=True))
@@ -90,7 +89,7 @@ class Loop(NamedTuple):
             carried=carried,
         )
 
-    def split(self, operands: Sequence[Item]) -> tuple[list[Item], list[Item], list[Item]]:
+    def split[Item](self, operands: Sequence[Item]) -> tuple[list[Item], list[Item], list[Item]]:
         first, last = self.constants, self.constants + self.carried
         return list(operands[:first]), list(operands[first:last]), list(operands[last:])
 

@@ -202,7 +202,7 @@ class Reader:
         result, reading = site(step, arrays, modes)
         findings.readings.append(reading)
         self.sites += 1
-        self.repeats |= step.name in COUNTING or (step.name in names.SEARCHES and not is_timed)
+        self.repeats |= step.name in COUNTING
         self.may_jump |= not is_timed and step.name not in names.KINKS
         if is_timed:
             self.longest = max(self.longest, *map(jnp.size, arrays))

@@ -137,8 +137,6 @@ _SITES: dict[str, Site] = {
     "le": _comparison(operator.le),
     "gt": _comparison(operator.gt),
     "ge": _comparison(operator.ge),
-    "lt_to": _comparison(operator.lt),  # These two are what sorting and searching use.
-    "le_to": _comparison(operator.le),
     "sign": partial(_by_sign, lambda sign, a: sign.astype(a.dtype)),
     "abs": partial(_by_sign, lambda sign, a: jnp.where(sign < 0, -a, a)),
     "max": partial(_by_sign, lambda sign, a, b: jnp.where(sign > 0, a, b)),

@@ -41,7 +41,7 @@ class LevenbergMarquardt:
 
     _masks_orders: ClassVar[bool] = True
 
-    def _set_up(self, request: Request) -> "GaussNewton":
+    def _set_up(self, request: Request) -> GaussNewton:
         objective = Objective.of(request, order=_ORDER, init=_INIT)
         form, terms = objective.form, request.states * objective.points
         if terms**2 * form.order * (form.hidden + 1) > MOST_GAUSS_NEWTON_WORK:

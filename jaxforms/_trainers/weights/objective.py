@@ -68,7 +68,7 @@ class Objective:
     checked: bool = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, request: Request, order: int, init: Constant | Uniform) -> "Objective":
+    def of(cls, request: Request, order: int, init: Constant | Uniform) -> Objective:
         """With the trainer's `order` and `init` where the request leaves them open."""
         form, points = with_defaults(request.form, order=order), request.points or _POINTS
         if form.order * form.hidden * points * request.states > MOST_NEURON_POINTS:
@@ -93,7 +93,7 @@ class Objective:
             trial_work=None,
         )
 
-    def for_members(self, values: Mapping[str, Tree]) -> "Objective":
+    def for_members(self, values: Mapping[str, Tree]) -> Objective:
         start = values.get("init", self.start)
         start = start._replace(seed=values.get("seed", start.seed))
         return replace(self, start=start, order=values.get("order", self.order))

@@ -70,7 +70,7 @@ class OptaxOptimizer:
     searching: Any = field(metadata={"static": True, "digest": False})
 
     @classmethod
-    def of(cls, optimizer: Any, form: Form, states: int) -> "OptaxOptimizer":
+    def of(cls, optimizer: Any, form: Form, states: int) -> OptaxOptimizer:
         optimizer = optax.with_extra_args_support(optimizer)
         calls = []
 

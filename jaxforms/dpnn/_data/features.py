@@ -42,7 +42,7 @@ class Features:
     items: tuple[Feature, ...]
 
     @classmethod
-    def for_search(cls, X: Columns) -> "Features":
+    def for_search(cls, X: Columns) -> Features:
         """Each column that varies, and a positive copy if it has both signs or a large offset."""
         items = []
         for column, values in enumerate(X.T):
@@ -55,7 +55,7 @@ class Features:
         return cls(tuple(items))
 
     @classmethod
-    def all_positive(cls, X: Columns, size: float) -> "Features":
+    def all_positive(cls, X: Columns, size: float) -> Features:
         """One positive variable per column, with the root mean square `size`."""
         items = []
         for column, values in enumerate(X.T):

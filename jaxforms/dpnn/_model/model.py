@@ -1,11 +1,12 @@
 """A fitted model: a pytree and a JAX function that knows the user's names and units."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float
+lazy from matplotlib.figure import Figure
 
 from jaxforms._base.archive import Archive, PathLike
 from jaxforms._program.tracers import is_traced
@@ -14,9 +15,6 @@ from jaxforms.dpnn._model import formula, plots, storage
 from jaxforms.dpnn._model.neuron import Law
 from jaxforms.dpnn._model.notation import Latex, Text
 from jaxforms.dpnn._model.prediction import predict
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # The significant digits of a printed law. Typeset fractions are wide, so they get fewer.
 TEXT_DIGITS = 6
@@ -84,11 +82,11 @@ class Model:
         """The law and the range in which no input is floored, as LaTeX for math mode."""
         return formula.describe(self.laws, self.schema, Latex(digits))
 
-    def plot_parity(self, X: Any, y: Any) -> "Figure":
+    def plot_parity(self, X: Any, y: Any) -> Figure:
         """Plot predicted against measured values, one panel per output."""
         return plots.parity(self.schema, self(X), y)
 
-    def plot_extrapolation(self, reach: float = 5.0, truth: Any = None) -> "Figure":
+    def plot_extrapolation(self, reach: float = 5.0, truth: Any = None) -> Figure:
         """Plot the law along each input, with the others at their medians, and twice its spread.
 
         Parameters

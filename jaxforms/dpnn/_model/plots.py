@@ -2,18 +2,17 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+lazy import matplotlib.pyplot as plt
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from jaxforms.dpnn._data.schema import Input, Schema
 from jaxforms.dpnn._data.tables import check_same_rows, read_table
 from jaxforms.dpnn._data.types import AnyArray, Columns, PerRow
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 # Four panels of this size, in inches, and a margin for the labels fill a notebook's width.
 PANELS_PER_ROW = 4
@@ -26,7 +25,7 @@ MAX_VECTOR_MARKERS = 1000
 Function = Callable[[Columns], Any]
 
 
-def parity(schema: Schema, predictions: Float[AnyArray, "..."], y: Any) -> "Figure":
+def parity(schema: Schema, predictions: Float[AnyArray, "..."], y: Any) -> Figure:
     """Predicted against measured values, one panel per output."""
     names = [output.name for output in schema.outputs]
     predicted = np.asarray(predictions).reshape(-1, len(names))
@@ -58,7 +57,7 @@ def extrapolation(
     predict: Function,
     spread: Function | None,
     truth: Function | None,
-) -> "Figure":
+) -> Figure:
     """Each output along each input that varies, with the other inputs at their medians."""
     if not 1 <= reach < math.inf:
         raise ValueError(f"reach counts training ranges and must be at least 1, not {reach}")
@@ -92,7 +91,7 @@ def extrapolation(
 
 
 def _draw_law(
-    axes: "Axes", column: Input, x: PerRow, y: PerRow, spread: PerRow | None, truth: PerRow | None
+    axes: Axes, column: Input, x: PerRow, y: PerRow, spread: PerRow | None, truth: PerRow | None
 ) -> None:
     axes.axvspan(column.low, column.high, color="0.92", label="training range")
     axes.plot(x, y, label="D-PNN")
@@ -112,10 +111,7 @@ def _axis_values(low: float, high: float, reach: float) -> PerRow:
     return np.linspace(low - extra / 2, high + extra / 2, CURVE_POINTS)
 
 
-def _panels(count: int) -> tuple["Figure", list["Axes"]]:
-    # Matplotlib is slow to import, and a fit does not need it.
-    import matplotlib.pyplot as plt
-
+def _panels(count: int) -> tuple[Figure, list[Axes]]:
     columns = min(count, PANELS_PER_ROW)
     rows = math.ceil(count / columns)
     size = (MARGIN + PANEL_WIDTH * columns, PANEL_HEIGHT * rows)
@@ -123,7 +119,7 @@ def _panels(count: int) -> tuple["Figure", list["Axes"]]:
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
-def _label(axes: "Axes", x: str, y: str) -> None:
+def _label(axes: Axes, x: str, y: str) -> None:
     # A dollar sign in a column's name is not the start of a formula.
     axes.set_xlabel(x, parse_math=False)
     axes.set_ylabel(y, parse_math=False)

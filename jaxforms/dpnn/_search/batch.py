@@ -32,7 +32,7 @@ class Batch(NamedTuple):
     powers: Float[np.ndarray, "candidates slots blocks"]  # of each block in each term
     row_weights: ByRow
 
-    def take(self, which: Bool[np.ndarray, "candidates"]) -> "Batch":
+    def take(self, which: Bool[np.ndarray, "candidates"]) -> Batch:
         return Batch._make(array[which] for array in self)
 
 

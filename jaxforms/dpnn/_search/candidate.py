@@ -67,14 +67,14 @@ class Candidate:
         """The weights, then the coefficients of the blocks."""
         return [*self.weights.values(), *(c for block in self.blocks.values() for c in block)]
 
-    def with_values(self, values: Iterable[float]) -> "Candidate":
+    def with_values(self, values: Iterable[float]) -> Candidate:
         """The same structure with other `values`, and no score yet."""
         stream = iter(values)
         weights = {term: next(stream) for term in self.weights}
         blocks = {block: tuple([next(stream) for _ in block]) for block in self.blocks}
         return Candidate(weights=weights, blocks=blocks, relative=self.relative)
 
-    def draft(self) -> "Draft":
+    def draft(self) -> Draft:
         index = {block: f for f, block in enumerate(self.blocks)}
         terms = [
             (monomial, {index[block]: power for block, power in raised})
@@ -92,22 +92,22 @@ class Draft:
     blocks: list[DraftBlock]
     relative: bool
 
-    def with_terms(self, terms: list[DraftTerm]) -> "Draft":
+    def with_terms(self, terms: list[DraftTerm]) -> Draft:
         return Draft(terms=terms, blocks=self.blocks, relative=self.relative)
 
-    def with_term(self, index: int, term: DraftTerm) -> "Draft":
+    def with_term(self, index: int, term: DraftTerm) -> Draft:
         """A copy with the term at `index` replaced; one past the end appends."""
         return self.with_terms([*self.terms[:index], term, *self.terms[index + 1 :]])
 
-    def without_term(self, index: int) -> "Draft":
+    def without_term(self, index: int) -> Draft:
         return self.with_terms([*self.terms[:index], *self.terms[index + 1 :]])
 
-    def with_block(self, index: int, block: DraftBlock) -> "Draft":
+    def with_block(self, index: int, block: DraftBlock) -> Draft:
         """A copy with the block at `index` replaced; one past the end appends."""
         blocks = [*self.blocks[:index], block, *self.blocks[index + 1 :]]
         return Draft(terms=self.terms, blocks=blocks, relative=self.relative)
 
-    def with_power(self, block: int, power: int, terms: Iterable[int]) -> "Draft":
+    def with_power(self, block: int, power: int, terms: Iterable[int]) -> Draft:
         """A copy in which `terms` raise a block to `power`."""
         edited = list(self.terms)
         for t in terms:

@@ -42,7 +42,7 @@ class Library(NamedTuple):
     squares: Float[np.ndarray, "monomials rows"]  # of the values, which every ranking needs
     prices: Float[np.ndarray, "monomials"]
 
-    def up_to(self, degree: int | None) -> "Library":
+    def up_to(self, degree: int | None) -> Library:
         """The monomials of a polynomial of this degree, or all of them for None."""
         if degree is None:
             return self

@@ -22,11 +22,11 @@ class Pair(NamedTuple):
     real: Float[Array, "... shifts"]
     imag: Float[Array, "... shifts"]
 
-    def times(self, other: "Pair") -> "Pair":
+    def times(self, other: "Pair") -> Pair:
         (a, b), (c, d) = self, other
         return Pair(real=a * c - b * d, imag=a * d + b * c)
 
-    def over(self, other: "Pair") -> "Pair":
+    def over(self, other: "Pair") -> Pair:
         (a, b), (c, d), square = self, other, other.square
         return Pair(real=(a * c + b * d) / square, imag=(b * c - a * d) / square)
 
@@ -34,11 +34,11 @@ class Pair(NamedTuple):
     def square(self) -> Array:
         return self.real**2 + self.imag**2
 
-    def at(self, index: Integer, axis: int) -> "Pair":
+    def at(self, index: Integer, axis: int) -> Pair:
         """One row or column, which keeps its axis."""
         return Pair(*(lax.dynamic_index_in_dim(part, index, axis) for part in self))
 
-    def put(self, value: float, where: Array) -> "Pair":
+    def put(self, value: float, where: Array) -> Pair:
         return Pair(real=jnp.where(where, value, self.real), imag=jnp.where(where, 0, self.imag))
 
 
