@@ -20,6 +20,7 @@ MOST_SWEEP_BYTES = 2**33
 MOST_UNROLLED = 24  # passes of a loop in the equation, which suffice to search any table
 WATCHED_PASSES = 64  # of a `while_loop` in the equation, or as many as its tables have rows
 LEAST_WIDE = 8  # entries of an array of kinks on the state, from which they are not stopped at
+MOST_TRIED_ENTRIES = 64  # of all switches, among which one for static friction is looked for
 SETTLING_PASSES = 256  # over the switches; each settles one more of those that depend on others
 MOST_COUNTED = 2**31 - 1  # compiled code counts in 32 bits
 

@@ -51,8 +51,8 @@ _EXPLANATIONS = {
     Status.TERMINATED: "A terminal event stopped the solve at {t}.",
     Status.BLOW_UP: (
         "Blow-up or a singularity at {t}: the subdomains shrank to the spacing of floats. Check "
-        "the equation, or end the span or place a terminal event before that time. If the "
-        "equation only jumps there, add a breakpoint."
+        "the equation, or end the span or place a terminal event before that time. If a "
+        "direction such as v / norm(v) has come to zero there, add 1e-9 to its divisor."
     ),
     Status.NON_FINITE: (
         "The equation, an event or the cost is not finite (NaN or infinity) at or just after "

@@ -12,7 +12,8 @@ left are five *stages*. Each determines some of the `Unknowns` from the inputs, 
     handing on  u_next          u_next = the resets of u(end)
 
 Here start + length is the end that was planned, over which the form was trained, and `end` is where
-the subdomain really ended, which an event may bring forward.
+the subdomain really ended, which an event may bring forward. So a subdomain may be *aimed* at a stop
+and not have *arrived*. `sensitivities` linearises the stages, and solves them one after the other.
 
 Only derivatives of these residuals are ever used. So constants are left out: "is fixed" is
 written as the quantity itself, and a projection onto invariants, a mere correction, is ignored.
@@ -172,7 +173,9 @@ class Replay:
         t, direction = sub.clock.time(x.end), sub.clock.direction
         cause, stiffness = self.decisions.cause, self.decisions.stiffness
         correction = arrival_correction(job.system, cause, stiffness, t, direction, u, du)
-        return u + correction * direction * variation(x.end), du  # which adds only to the slope
+        # The variation is zero, so u stays as it is. Only its derivative in the end is corrected,
+        # from the form's slope to the equation's.
+        return u + correction * direction * variation(x.end), du
 
     def _subdomain(self, inputs: Inputs, x: Unknowns) -> Subdomain:
         # Where the edges cannot move, the equation is spared its derivative in t.

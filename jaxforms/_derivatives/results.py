@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
+from jaxforms._base.roots import moving_root
 from jaxforms._base.trees import differentiable_if, select
 from jaxforms._base.types import Flag, Scalar, Vector
 from jaxforms._derivatives.arrival import arrival_correction, variation
@@ -15,8 +16,6 @@ from jaxforms._march.job import Job
 from jaxforms._march.loops import record_of
 from jaxforms._record.dense import form_at
 from jaxforms._record.record import Outcome, Record
-
-_ROOT_STEPS = 2  # each Newton step doubles the orders that are right, so two give three derivatives
 
 
 class Taped(NamedTuple):
@@ -46,10 +45,7 @@ def record_of_taped(job: Job, taped: Taped) -> Record:
 def _as_root(
     job: Job, outcome: Outcome, chain: Chain, entry: Float[Array, "packed"], is_used: Flag
 ) -> Float[Array, "packed"]:
-    """A logged crossing as the root of g(t, u(t)) on its subdomain, so that it moves with both.
-
-    Newton's method from the root leaves its value as it is, and gives it the derivatives.
-    """
+    """A logged crossing as the root of g(t, u(t)) on its subdomain, so that it moves with both."""
     description, direction = job.description, outcome.direction
     crossing = description.crossing.unpack(lax.stop_gradient(entry))
     link, event = chain.link(crossing.row.astype(int)), crossing.event.astype(int)
@@ -71,11 +67,8 @@ def _as_root(
     def g(elapsed: Scalar) -> Scalar:
         return system.events(t0 + direction * elapsed, state(elapsed))[event]
 
-    elapsed = crossing.elapsed
-    for _ in range(_ROOT_STEPS):
-        value, slope = jax.jvp(g, (elapsed,), (jnp.ones_like(elapsed),))
-        step = variation(value) / jnp.where(is_root & (slope != 0), slope, 1)
-        elapsed -= jnp.where(is_root, step, 0)
+    with_slope = lambda elapsed: jax.jvp(g, (elapsed,), (jnp.ones_like(elapsed),))
+    elapsed = moving_root(with_slope, crossing.elapsed, is_root)
     # A crossing that a jump made moves with that jump.
     first = description.row.unpack(differentiable_if(is_used, link.rows))
     elapsed, u = select(decisions.instant, (first.start, first.u0), (elapsed, state(elapsed)))

@@ -81,7 +81,7 @@ class Packing:
         return self.tree.unflatten([_leaf(vector, *place) for place in places])
 
     def zeros(self) -> Tree:
-        return self.tree.unflatten(map(jnp.zeros, self.shapes, self.dtypes))
+        return self.tree.unflatten(map(jnp.zeros, self.shapes, self.dtypes, strict=True))
 
 
 def _leaf(vector: Array, first: int, end: int, shape: tuple[int, ...], dtype: np.dtype) -> Array:

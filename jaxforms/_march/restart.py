@@ -106,7 +106,9 @@ def _among_surfaces(
         stance = select(
             lets_go, crossing.on_one_side(stance, NEAR), stance._replace(sides=loosened)
         )
-        same = map(partial(jnp.array_equal, equal_nan=True), stance.sides, old.stance.sides)
+        same = map(
+            partial(jnp.array_equal, equal_nan=True), stance.sides, old.stance.sides, strict=True
+        )
         return _Round(point, status, stance, jnp.stack(list(same)).all(), old.count + 1)
 
     last = lax.while_loop(

@@ -6,7 +6,10 @@ from jaxforms._base.precision import epsilon
 from jaxforms._base.status import Status
 from jaxforms._base.trees import select
 from jaxforms._base.types import Flag, Scalar
+from jaxforms._march.controller import Control, shortest
 from jaxforms._march.state import State
+
+_FIRST_OF_SHORTEST = 100  # the length of the next trial, which leaves it room to shrink
 
 
 def loosened_if(has_no_value: Flag, old: State, stayed: State) -> State:
@@ -28,6 +31,8 @@ def drained_if_stuck(rtol: Scalar, old: State, stayed: State) -> State:
     is_dry = (jnp.abs(old.u) <= rtol * old.peak) & (left > 2 * old.drained)
     goes_on = old.is_running & (stayed.status == Status.BLOW_UP) & is_dry.any()
     again = stayed._replace(
-        status=old.status, must_restart=jnp.bool(True), drained=jnp.where(is_dry, left, old.drained)
+        status=old.status,
+        control=Control.starting_with(_FIRST_OF_SHORTEST * shortest(old.elapsed)),
+        drained=jnp.where(is_dry, left, old.drained),
     )
     return select(goes_on, again, stayed)

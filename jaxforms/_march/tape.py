@@ -43,9 +43,7 @@ class Decisions(NamedTuple):
     fresh: Flag  # it followed a restart
     used_jacobian: Flag
     stiffness: Scalar  # h times the largest eigenvalue of that Jacobian; 0 without one
-    cause: (
-        Integer  # whose root ended it: an event, or after those a guard of a surface; or NO_EVENT
-    )
+    cause: Integer  # whose root ended it, counting events and then guards; or NO_EVENT
     fired: EventFlags  # the events that acted at its end
     held: Held | None  # None without timed switches
     sides: Sides | None  # None without surfaces

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Set
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from jaxforms._program.switches.continuity import only_kinks
 from jaxforms._program.switches.findings import Findings, Modes
 from jaxforms._program.switches.marks import Sight
 from jaxforms._program.switches.reader import Reader, may_switch
+from jaxforms._program.switches.resting import has_dormant_switch
 from jaxforms._program.switches.sites import Reading
 
 
@@ -40,6 +42,7 @@ class Switches:
     as_written: Captured | None = None
     leaves_kinks: bool = field(default=False, metadata={"static": True})
     may_slide: bool = field(default=False, metadata={"static": True})  # which takes a jump
+    may_rest: bool = field(default=False, metadata={"static": True})  # in a branch for x = 0
     repeats: bool = field(default=False, metadata={"static": True})  # as in `Reader`
     timed_count: int = _count()  # of the modes
     surface_count: int = _count()
@@ -58,26 +61,32 @@ def with_switches(
     if not may_switch(equation.program, len(states)):
         return equation, Switches()
     parts = _Parts(equation, t, states, numbers, holds_all)
-    survey = parts.survey()
-    if survey.wide and not any(step.holds_any(names.CALLBACKS) for step in equation.program.steps):
-        all_held = parts.held(survey), parts.of_state(survey, _surfaces)
-        parts = replace(parts, free=only_kinks(*all_held, parts.shapes(survey), survey.wide))
-        survey = parts.survey()
+    can_be_tried = not any(step.holds_any(names.CALLBACKS) for step in equation.program.steps)
+    if parts.survey.wide and can_be_tried:
+        parts = replace(parts, free=only_kinks(*parts.for_trial(), parts.survey.wide))
+    may_slide = parts.survey.may_jump and parts.survey.surfaces.count > 0
+    if may_slide and parts.survey.tests_equality:
+        parts = replace(parts, holds_equalities=True)
+    may_rest = parts.holds_equalities or (
+        may_slide and can_be_tried and has_dormant_switch(*parts.for_trial())
+    )
+    survey = parts.survey
     timed, surfaces = survey.timed, survey.surfaces
     switches = Switches(
-        timed_sites=parts.of_time(survey, _timed_sites) if timed.count else None,
-        timed_pulses=parts.of_time(survey, _timed_pulses) if timed.pulses else None,
-        surfaces=parts.of_state(survey, _surfaces) if surfaces.count else None,
-        state_pulses=parts.of_state(survey, _state_pulses) if surfaces.pulses else None,
-        as_written=equation if survey.leaves_kinks and timed.count + surfaces.count else None,
+        timed_sites=parts.of_time(_timed_sites) if timed.count else None,
+        timed_pulses=parts.of_time(_timed_pulses) if timed.pulses else None,
+        surfaces=parts.surfaces if surfaces.count else None,
+        state_pulses=parts.of_state(_state_pulses) if surfaces.pulses else None,
+        as_written=equation if survey.leaves_kinks and parts.has_modes else None,
         leaves_kinks=survey.leaves_kinks,
-        may_slide=survey.may_jump and surfaces.count > 0,
+        may_slide=may_slide,
+        may_rest=may_rest,
         repeats=survey.repeats,
         timed_count=timed.count,
         surface_count=surfaces.count,
         longest_table=survey.longest if timed.count else 0,
     )
-    return parts.held(survey) if switches.has_modes else equation, switches
+    return parts.held if switches.has_modes else equation, switches
 
 
 def insides_of(function: Captured, t: Any, u: Any, numbers: list[Any]) -> Captured | None:
@@ -96,17 +105,20 @@ def insides_of(function: Captured, t: Any, u: Any, numbers: list[Any]) -> Captur
 
 @dataclass(frozen=True)
 class _Parts:
-    """Captures parts of one equation. A survey is a reader that has only counted them."""
+    """Captures parts of one equation."""
 
     equation: Captured
     t: Any
     states: tuple[Any, ...]
     numbers: list[Any]
     holds_all: bool
+    holds_equalities: bool = False
     free: Set[int] = frozenset()
 
+    @cached_property
     def survey(self) -> Reader:
-        reader = Reader(Findings(None), Findings(None), self.free, self.holds_all)
+        """A reader that has only counted the sites and the pulses."""
+        reader = self._reader(None, None)
 
         def run(*given: Any) -> None:
             reader.run(self.equation, *given)
@@ -116,39 +128,61 @@ class _Parts:
         jax.eval_shape(run, self.t, self.states, self.numbers)
         return reader
 
-    def shapes(self, survey: Reader) -> tuple[Any, ...]:
-        counts = survey.timed.count, survey.surfaces.count
+    @property
+    def has_modes(self) -> bool:
+        return self.survey.timed.count + self.survey.surfaces.count > 0
+
+    @property
+    def shapes(self) -> tuple[Any, ...]:
+        counts = self.survey.timed.count, self.survey.surfaces.count
         modes = (jax.ShapeDtypeStruct((count,), real_dtype()) for count in counts)
         return self.t, *self.states, self.numbers, *modes
 
-    def held(self, survey: Reader) -> Captured:
+    @cached_property
+    def held(self) -> Captured:
         def equation(t: Scalar, *others: Any) -> Array:
             *states, numbers, timed, sides = others
-            reader = Reader(Findings(timed), Findings(sides), self.free, self.holds_all)
-            return reader.run(self.equation, t, states, numbers)
+            return self._reader(timed, sides).run(self.equation, t, states, numbers)
 
-        return capture(equation, *self.shapes(survey)).pruned(keep_effects=True)
+        return capture(equation, *self.shapes).pruned(keep_effects=True)
 
-    def of_time(self, survey: Reader, part: Callable[[Reader], Tree]) -> Captured:
+    @cached_property
+    def surfaces(self) -> Captured:
+        return self.of_state(_surfaces)
+
+    def for_trial(self) -> tuple[Captured, Captured, tuple[Any, ...]]:
+        return self.held, self.surfaces, self.shapes
+
+    def of_time(self, part: Callable[[Reader], Tree]) -> Captured:
         def read(t: Scalar, numbers: list[Array], timed: Modes) -> Tree:
             states = [jnp.zeros(x.shape, x.dtype) for x in self.states]
             return part(self._read(t, *states, numbers, timed, None))
 
-        return capture(read, self.t, self.numbers, self.shapes(survey)[-2]).pruned()
+        return capture(read, self.t, self.numbers, self.shapes[-2]).pruned()
 
-    def of_state(self, survey: Reader, part: Callable[[Reader], Tree]) -> Captured:
-        shapes = self.shapes(survey)
-        if survey.timed.count + survey.surfaces.count:
-            return capture(lambda *given: part(self._read(*given)), *shapes).pruned()
-        return capture(lambda *given: part(self._read(*given, None, None)), *shapes[:-2]).pruned()
+    def of_state(self, part: Callable[[Reader], Tree]) -> Captured:
+        if self.has_modes:
+            return capture(lambda *given: part(self._read(*given)), *self.shapes).pruned()
+        unheld = lambda *given: part(self._read(*given, None, None))
+        return capture(unheld, *self.shapes[:-2]).pruned()
 
     def _read(self, t: Scalar, *others: Any) -> Reader:
         *states, numbers, timed, sides = others
-        reader = Reader(
-            Findings(timed), Findings(sides), self.free, self.holds_all, shows_slopes=True
-        )
+        reader = self._reader(timed, sides, shows_slopes=True)
         reader.run(self.equation, t, states, numbers)
         return reader
+
+    def _reader(
+        self, timed: Modes | None, sides: Modes | None, shows_slopes: bool = False
+    ) -> Reader:
+        return Reader(
+            timed=Findings(timed),
+            surfaces=Findings(sides),
+            free=self.free,
+            holds_all=self.holds_all,
+            holds_equalities=self.holds_equalities,
+            shows_slopes=shows_slopes,
+        )
 
 
 def _timed_sites(reader: Reader) -> Reading:

@@ -102,7 +102,7 @@ def _rewrite_jaxpr(jaxpr: Jaxpr, change: Change) -> Jaxpr:
     """The result also has its own copies of NumPy's arrays, and no mesh in its types."""
     atoms, consts = _new_atoms(jaxpr), [own_copy(const) for const in jaxpr.consts]
     pairs = [(eqn, change(eqn.primitive, eqn.params)) for eqn in jaxpr.eqns]
-    same_consts = all(map(operator.is_, consts, jaxpr.consts))
+    same_consts = all(map(operator.is_, consts, jaxpr.consts, strict=True))
     if not atoms and same_consts and all(params is eqn.params for eqn, params in pairs):
         return jaxpr
 

@@ -40,7 +40,7 @@ def small_product(
 def polynomial(
     coefficients: Float[Array, "*lead terms"], x: Float[Array, "samples"]
 ) -> Float[Array, "*lead samples"]:
-    """Horner's rule, from the constant term up. Written out, it runs in vector registers."""
+    """The constant term comes first. Horner's rule, written out, runs in vector registers."""
     value = coefficients[..., -1:]
     for j in reversed(range(coefficients.shape[-1] - 1)):
         value = coefficients[..., j : j + 1] + x * value

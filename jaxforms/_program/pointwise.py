@@ -7,7 +7,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -28,7 +28,7 @@ class _Varying:
     array: Shaped[Array, "*shape points"]
 
 
-Operand: TypeAlias = _Varying | Array
+type Operand = _Varying | Array
 
 
 def at_points(

@@ -23,7 +23,7 @@ _PLAIN_FIELDS = "trainer", "points", "history_size", "adaptive", "checked"
 def encode(description: Description, record: Record) -> tuple[Meta, Arrays]:
     signature, ansatz = description.signature, description.ansatz
     state = signature.state
-    leaves = map(jax.ShapeDtypeStruct, state.shapes, state.dtypes)
+    leaves = map(jax.ShapeDtypeStruct, state.shapes, state.dtypes, strict=True)
     meta = {name: getattr(description, name) for name in _PLAIN_FIELDS} | {
         "form": asdict(ansatz.form),
         "state": state_to_json(state.tree.unflatten(leaves)),

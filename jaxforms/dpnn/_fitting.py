@@ -70,7 +70,7 @@ def fit(
             trained.append(_train_output(trainer, features, table.values, name, values, report))
 
     schema = Schema(
-        inputs=tuple(map(_describe_input, table.names, table.values.T)),
+        inputs=tuple(map(_describe_input, table.names, table.values.T, strict=True)),
         outputs=tuple(each.output for each in trained),
         features=features,
         labelled=table.labelled,

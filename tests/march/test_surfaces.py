@@ -154,6 +154,56 @@ def test_derivatives_through_sliding(derive, kind):
     assert_allclose(found, jax.jacfwd(pushed_exactly)(PUSH), rtol=1e-6, atol=1e-9)
 
 
+def at_rest(force, limit):
+    return jnp.where(abs(force) <= limit, 0, force - 0.6 * jnp.sign(force))
+
+
+STATIC_FRICTIONS = {
+    "an equality": lambda F, v, limit: jnp.where(v == 0, at_rest(F, limit), F - 0.6 * jnp.sign(v)),
+    "what is left": lambda F, v, limit: jnp.select(
+        [v > 0, v < 0], [F - 0.6, F + 0.6], at_rest(F, limit)
+    ),
+}
+
+
+def stuck_exactly(limit):
+    """The body stops, sticks until the force t / 4 reaches the limit, and slips until t = 6."""
+    stop, start = 2.4 - jnp.sqrt(2.4**2 - 4), 4 * limit
+    late = 6 - start
+    return 0.5 * stop - 0.3 * stop**2 + stop**3 / 24 + (limit - 0.6) * late**2 / 2 + late**3 / 24
+
+
+@pytest.mark.parametrize("name", STATIC_FRICTIONS)
+@slow
+def test_static_friction_holds_more_than_sliding_friction(name):
+    def end(limit):
+        f = lambda t, x, v: STATIC_FRICTIONS[name](t / 4, v, limit)
+        return jf.solve(jf.SecondOrderODE(f, (0, 6), 0, 0.5), **FEW).u_end
+
+    found, exact = (jax.jvp(x, (1.1,), (1.0,)) for x in (end, stuck_exactly))
+    assert_allclose(found, exact, rtol=1e-7)
+
+
+@slow
+def test_a_body_stays_on_a_slope_on_which_it_would_slide():
+    f = lambda t, x, v: jnp.where(v == 0, 0, -0.8 - 0.6 * jnp.sign(v))
+    assert_allclose(jf.solve(jf.SecondOrderODE(f, (0, 5), 0, 1)).u_end, 1 / 2.8, rtol=1e-8)
+
+
+@slow
+def test_a_gap_between_strict_inequalities_holds_nothing():
+    f = lambda t, x: jnp.select([x < 20, (x > 20) & (x < 21), x > 21], [10.0, 1.0, 3.0])
+    assert_allclose(jf.solve(jf.ODE(f, (0, 9), 0)).u_end, 39, rtol=1e-8)
+
+
+@slow
+def test_a_direction_that_vanishes_is_named_and_its_remedy_works():
+    f = lambda t, x, v, least: -v / (jnp.linalg.norm(v) + least)
+    problem = jf.SecondOrderODE(f, (0, 10), [0, 0], [3, 4], 0.0)
+    assert "norm(v)" in jf.solve(problem, throw=False).message
+    assert_allclose(jf.solve(problem.replace(args=1e-9)).u_end, [7.5, 10], rtol=1e-7)
+
+
 @slow
 def test_a_relay_follows_a_curved_surface_from_rest():
     f = lambda t, u: -0.5 * jnp.sign(u**3 - jnp.sin(t) ** 3) + 0.5 * jnp.cos(t) * 1.9

@@ -1,7 +1,7 @@
 """Following g as it leaves zero after its own reset, as a ball leaves the floor.
 
 As bounces get lower, two things go wrong. A whole bounce fits into the first interval of a
-window; g has then *returned* unseen, and the search must look closer. Or the bounce is lower than
+window; g has then *fallen back* unseen, and the search must look closer. Or the bounce is lower than
 rounding, and g goes straight on to the side from which the reset turned it back: the ball has
 *sunk* through its floor. If looking closer cannot find the bounce, the events are chattering.
 """
@@ -18,8 +18,8 @@ from jaxforms._problem.system import EventFlags, PerEvent
 class Departure(NamedTuple):
     """What is carried from window to window."""
 
-    has_returned: EventFlags  # within the first interval of an earlier, wider window
-    # The watch's `far_side`, once the reset is seen to have turned g back from it, and for as long
+    has_fallen_back: EventFlags  # within the first interval of an earlier, wider window
+    # The watch's `heading`, once the reset is seen to have turned g back from it, and for as long
     # as g is still zero; else 0.
     forbidden: PerEvent
 
@@ -27,29 +27,29 @@ class Departure(NamedTuple):
 class Observation(NamedTuple):
     """What one window shows."""
 
-    returns: EventFlags  # g sets off to one side, yet ends the first interval on the other
-    is_unresolved: EventFlags  # it had returned, and this close its bounce is lost in rounding
+    falls_back: EventFlags  # g sets off to one side, yet ends the first interval on the other
+    is_unresolved: EventFlags  # it had fallen back, and this close its bounce is lost in rounding
     forbidden: PerEvent  # as in `Departure`
     is_at_rest: EventFlags  # the reset left g with no slope at all
 
 
-def first_departure(far_side: PerEvent, fresh: Flag) -> Departure:
+def first_departure(heading: PerEvent, fresh: Flag) -> Departure:
     """Without a restart, what was forbidden at the end of the last subdomain still is."""
     return Departure(
-        has_returned=jnp.zeros(len(far_side), bool), forbidden=jnp.where(fresh, 0, far_side)
+        has_fallen_back=jnp.zeros(len(heading), bool), forbidden=jnp.where(fresh, 0, heading)
     )
 
 
 def observe(
-    old: Departure, samples: Samples, at_reset: EventFlags, far_side: PerEvent, is_finest: Flag
+    old: Departure, samples: Samples, at_reset: EventFlags, heading: PerEvent, is_finest: Flag
 ) -> Observation:
     """`at_reset` marks the events whose reset is at the very start of this window."""
     slope, first = samples.slope[:, 0], samples.g[:, 1]
-    is_turned_back = at_reset & (slope * far_side <= 0)
+    is_turned_back = at_reset & (slope * heading <= 0)
     return Observation(
-        returns=at_reset & (jnp.sign(slope) * jnp.sign(first) < 0),
-        is_unresolved=at_reset & old.has_returned & ((first == 0) | is_finest),
-        forbidden=jnp.where(is_turned_back, far_side, old.forbidden),
+        falls_back=at_reset & (jnp.sign(slope) * jnp.sign(first) < 0),
+        is_unresolved=at_reset & old.has_fallen_back & ((first == 0) | is_finest),
+        forbidden=jnp.where(is_turned_back, heading, old.forbidden),
         is_at_rest=at_reset & (slope == 0),
     )
 
@@ -58,7 +58,7 @@ def is_chattering(seen: Observation, samples: Samples, trusted: Integer) -> Flag
     """Whether a bounce cannot be found. Only the samples up to `trusted` count."""
     first_off_zero = jnp.argmax(samples.g != 0, 1)
     side = jnp.take_along_axis(samples.g, first_off_zero[:, None], 1)[:, 0]
-    has_sunk = (seen.forbidden * side > 0) & ~seen.returns & (first_off_zero <= trusted)
+    has_sunk = (seen.forbidden * side > 0) & ~seen.falls_back & (first_off_zero <= trusted)
     return jnp.any(has_sunk | seen.is_unresolved)
 
 
@@ -69,6 +69,6 @@ def next_departure(old: Departure, seen: Observation, value: PerEvent) -> Depart
     """
     still_applies = (value == 0) & ~seen.is_at_rest
     return Departure(
-        has_returned=old.has_returned | seen.returns,
+        has_fallen_back=old.has_fallen_back | seen.falls_back,
         forbidden=jnp.where(still_applies, seen.forbidden, 0),
     )

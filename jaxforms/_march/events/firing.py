@@ -60,7 +60,7 @@ def find_events(
     """Search up to the fraction `until`, for at `most` so many crossings."""
     sampler = event_sampler(system, task, curve, piece.error, watch)
     write = partial(log.write, logger.packing, logger.row, task.sub, curve)
-    quest = Quest(sampler, far_side=watch.far_side, fresh=task.fresh, until=until, write=write)
+    quest = Quest(sampler, fresh=task.fresh, until=until, write=write)
     found = search(quest, logger.log, most)
 
     cut, debt, entries = found.cut, watch.debt, found.log
@@ -105,7 +105,7 @@ def next_watch(
         raw=raw,
         slope=slope,
         on_surface=value == 0,
-        far_side=jnp.where(cut.fired, jnp.sign(cut.slope), found.departure.forbidden),
+        heading=jnp.where(cut.fired, jnp.sign(cut.slope), found.departure.forbidden),
     )
     is_empty = (end.elapsed == sub.start) & ~cut.occurred
     new = select(old.debt.exists, old, select(is_empty, old._replace(raw=raw), flowed))

@@ -52,4 +52,5 @@ def event_sampler(system: System, task: Task, curve: Curve, error: Vector, watch
         directions=system.event_directions,
         cutting=system.cutting_events,
         at_reset=task.fresh & watch.on_surface,
+        heading=watch.heading,
     )

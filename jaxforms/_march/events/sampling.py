@@ -73,6 +73,7 @@ class Sampler(NamedTuple):
     directions: Int[np.ndarray, "events"]  # in which a crossing counts
     cutting: Bool[np.ndarray, "events"]  # whether it ends the subdomain
     at_reset: EventFlags  # it fired at s = 0, and is still at zero
+    heading: PerEvent  # the sign towards which it was then crossing; else 0
 
     def window(self, start: Scalar, width: Scalar, value: PerEvent) -> Samples:
         """The samples from `start`, where g is known to have the sign of this `value`."""

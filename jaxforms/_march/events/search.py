@@ -1,7 +1,8 @@
 """Finding every zero of the event functions on one subdomain, from left to right.
 
 The search looks at a *window*, at first the whole subdomain, in 15 intervals. It takes the first
-interval that holds a crossing or is doubtful, and makes one of three moves:
+interval that holds a crossing or is *doubtful*, which is to say that it may hold roots that the
+signs at its ends do not show. It then makes one of three moves:
 
 - *zoom*: the part of it that may hold roots becomes the window, unless they are already precise;
 - *settle*: if they are, they are logged, and the window is all that follows the interval;
@@ -87,7 +88,6 @@ class Quest(NamedTuple):
     """What is searched, and how far."""
 
     sampler: Sampler
-    far_side: PerEvent  # as in `Watch`
     fresh: Flag  # the subdomain follows a restart
     until: Scalar  # a fraction of the subdomain
     write: WriteLog = lambda log, roots, fired: log
@@ -104,7 +104,7 @@ def search(quest: Quest, log: Log, most_crossings: Integer) -> Search:
     zero, value = jnp.zeros_like(quest.until), quest.sampler.first_value
     first = Search(
         window=Window(start=zero, width=zero + 1, value=value, root_error=zero + jnp.inf),
-        departure=departure.first_departure(quest.far_side, quest.fresh),
+        departure=departure.first_departure(quest.sampler.heading, quest.fresh),
         cut=Cut(
             cause=jnp.int32(NO_EVENT),
             fired=jnp.zeros(len(value), bool),
@@ -123,8 +123,8 @@ def _look(quest: Quest, old: Search) -> Search:
     window = old.window._replace(width=jnp.minimum(old.window.width, rest))
     samples = sampler.window(window.start, window.width, window.value)
     at_reset, is_finest = sampler.at_reset & (window.start == 0), samples.widths[0] < _finest()
-    seen = departure.observe(old.departure, samples, at_reset, quest.far_side, is_finest)
-    choice = _choose(sampler, samples, seen.returns, window.root_error)
+    seen = departure.observe(old.departure, samples, at_reset, quest.sampler.heading, is_finest)
+    choice = _choose(sampler, samples, seen.falls_back, window.root_error)
 
     roots = jnp.where(choice.is_settled, choice.interval.root, jnp.inf)
     cut, cut_at, logged = _first_cut(sampler, roots, choice.interval.slope)
@@ -149,10 +149,10 @@ def _look(quest: Quest, old: Search) -> Search:
 
 
 def _choose(
-    sampler: Sampler, samples: Samples, returns: EventFlags, earlier_error: Scalar
+    sampler: Sampler, samples: Samples, falls_back: EventFlags, earlier_error: Scalar
 ) -> _Choice:
     intervals = examine(samples, sampler.directions)
-    hides_bounce = returns[:, None] & (np.arange(INTERVALS) == 0)
+    hides_bounce = falls_back[:, None] & (np.arange(INTERVALS) == 0)
     intervals = intervals._replace(is_doubtful=intervals.is_doubtful | hides_bounce)
     intervals = lax.optimization_barrier(intervals)
     is_candidate = (intervals.crosses | intervals.is_doubtful).any(0)

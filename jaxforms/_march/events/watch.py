@@ -39,7 +39,7 @@ class Watch(NamedTuple):
     raw: PerEvent  # the same as it was computed, before any reset
     slope: PerEvent  # dg/ds at the last cut
     on_surface: EventFlags  # g was at zero there, and the resets left it so
-    far_side: PerEvent  # the sign towards which g was crossing, until it has left zero; else 0
+    heading: PerEvent  # the sign towards which g was crossing, until it has left zero; else 0
     postponed: EventFlags  # it fired with another, and its own reset is still to come
     debt: Debt
     is_ending: Flag  # a terminal event has fired, and the state is still to be made consistent
@@ -69,7 +69,7 @@ def first_watch(events: int) -> Watch:
         raw=zeros,
         slope=zeros,
         on_surface=none,
-        far_side=zeros,
+        heading=zeros,
         postponed=none,
         debt=no_debt(events),
         is_ending=jnp.bool(False),

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Float
 
 from jaxforms._base.precision import epsilon
+from jaxforms._base.roots import moving_root
 from jaxforms._base.types import Integer, Scalar
 from jaxforms._march.stops import Stops
 from jaxforms._problem.system import System
@@ -14,7 +15,6 @@ from jaxforms._program.switches.intervals import bounds, with_slope
 from jaxforms._program.switches.sites import Reading
 
 NO_GUARD = -1
-_ROOT_STEPS = 2  # each Newton step doubles the orders that are right, so two give three derivatives
 
 PerGuard = Float[Array, "2*modes"]  # all lower bounds, then all upper ones
 
@@ -52,17 +52,13 @@ def least_guards(
 
 
 def as_root(system: System, stops: Stops, guard: Integer, elapsed: Scalar) -> Scalar:
-    """The time of a switch as the root of its `guard`, so that it moves with the inputs.
+    """The time of a switch as the root of its `guard`, so that it moves with the inputs."""
 
-    Newton's method from the root leaves its value as it is, and gives it the derivatives.
-    """
-    for _ in range(_ROOT_STEPS):
+    def value_and_rate(elapsed: Scalar) -> tuple[Scalar, Scalar]:
         guards = read_guards(system, stops, elapsed)
-        value, rate = guards.value[guard], guards.rate[guard]
-        moves = (guard != NO_GUARD) & (rate != 0)
-        value, rate = jnp.where(moves, value, 0), jnp.where(moves, rate, 1)
-        elapsed -= (value - lax.stop_gradient(value)) / rate
-    return elapsed
+        return guards.value[guard], guards.rate[guard]
+
+    return moving_root(value_and_rate, elapsed, guard != NO_GUARD)
 
 
 def _read(system: System, t: Scalar) -> tuple[Reading, Array]:

@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxforms._base.capacity import SETTLING_PASSES
 from jaxforms._base.types import Flag, Integer, Scalar
 from jaxforms._march.job import Job
 from jaxforms._march.phases.guards import NO_GUARD, read_guards
 from jaxforms._march.phases.search import Switch, next_switch
+from jaxforms._march.settling import until_settled
 from jaxforms._march.stops import END, Stops
 from jaxforms._march.tape import NextSwitch
 from jaxforms._problem.system import System
@@ -74,18 +74,15 @@ def _settled(system: System, stops: Stops, elapsed: Scalar, given: Modes, x_befo
     next. So a pulse of no width still has the derivative of one that opens.
     """
 
-    def settle(carry: tuple[Modes, Flag, int]) -> tuple[Modes, Flag, int]:
-        modes, _, passes = carry
+    def settle(modes: Modes) -> Modes:
         reading, _, rates, roundings = read_guards(replace(system, modes=modes), stops, elapsed)
         arriving, slack = -jnp.sign(rates[: len(modes)]), _KEPT_ROUNDINGS * roundings[: len(modes)]
         is_moving = jnp.abs(arriving) == 1
         lands = is_moving & (reading.is_sign == 1) & (jnp.abs(reading.x) <= slack)
         is_kept = is_moving & (jnp.abs(reading.x - x_before) <= slack) & ~jnp.isnan(given)
-        new = jnp.where(is_kept, given, jnp.where(lands, arriving, reading.natural))
-        return new, ~jnp.array_equal(new, modes, equal_nan=True), passes + 1
+        return jnp.where(is_kept, given, jnp.where(lands, arriving, reading.natural))
 
-    unsettled = lambda carry: carry[1] & (carry[2] < SETTLING_PASSES)
-    return lax.while_loop(unsettled, settle, (given, jnp.bool(True), 0))[0]
+    return until_settled(settle, given)
 
 
 def within(

@@ -6,19 +6,18 @@ sides point at the surface, and the solution slides along it. It leaves when its
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Bool, Float
 
-from jaxforms._base.capacity import SETTLING_PASSES
 from jaxforms._base.generic import generic_numbers
 from jaxforms._base.precision import epsilon, real_dtype
 from jaxforms._base.trees import leaves_at, select, with_leaves
 from jaxforms._base.types import Flag, Integer
+from jaxforms._march.settling import until_settled
 from jaxforms._march.surfaces.guards import Moment, reach, share_slack
 from jaxforms._march.surfaces.stance import Stance, no_exit
 from jaxforms._problem.sliding import FAR, NEAR, NOT_SLIDING, BothSides
@@ -55,7 +54,11 @@ def _crossed(system: System, old: Stance, at: Moment) -> Stance:
     steps, rises = _on_same_surface(system, at, exit.guard, exit.rises)
     begins = exit.is_return & ~sides.is_sliding
     steps &= ~old.along & (~begins | (np.arange(2) == FAR))[:, None]
-    modes = jnp.where(steps, jnp.where(rises, reading.above, reading.below), sides.modes)
+    beyond = jnp.where(rises, reading.above, reading.below)
+    if system.switches.may_rest:  # The surface's own branch comes first, and may hold the solution.
+        arrives = ~begins & (sides.modes.ravel()[exit.guard] != 0)
+        beyond = jnp.where(arrives & (reading.is_sign == 1), 0, beyond)
+    modes = jnp.where(steps, beyond, sides.modes)
     entry = jnp.where(begins, exit.guard % len(old.along), sides.entry)
     return old._replace(
         sides=sides._replace(modes=modes, entry=entry),
@@ -104,30 +107,22 @@ def _generic_slopes(system: System, at: Moment) -> Float[Array, "probes 2 entrie
     return jax.vmap(lambda change: jax.jvp(x, (varied,), (change,))[1])(changes)
 
 
-class _Pass(NamedTuple):
-    modes: BothSides
-    x: BothSides
-    is_stable: Flag
-    count: Integer
-
-
 def settled(system: System, old: Stance, at: Moment, blur: Moment) -> Stance:
     """With new modes where x has jumped by more than a `blur` of the point accounts for."""
     given = old.sides
 
-    def settle(last: _Pass) -> _Pass:
-        held = replace(system, sides=given._replace(modes=last.modes))
-        reading = held.surfaces(*at)
-        slack = _SAME_ROUNDINGS * epsilon() * reading.size + reach(held, at, blur)
+    def holding(modes: BothSides) -> System:
+        return replace(system, sides=given._replace(modes=modes))
+
+    def settle(modes: BothSides) -> BothSides:
+        reading = holding(modes).surfaces(*at)
+        slack = _SAME_ROUNDINGS * epsilon() * reading.size + reach(holding(modes), at, blur)
         has_vanished = (reading.x == 0) & (old.x != 0)
         is_kept = (jnp.abs(reading.x - old.x) <= slack) & ~has_vanished & ~jnp.isnan(given.modes)
-        modes = jnp.where(is_kept, given.modes, reading.natural)
-        is_stable = jnp.array_equal(modes, last.modes, equal_nan=True)
-        return _Pass(modes=modes, x=reading.x, is_stable=is_stable, count=last.count + 1)
+        return jnp.where(is_kept, given.modes, reading.natural)
 
-    first = _Pass(modes=given.modes, x=old.x, is_stable=jnp.bool(False), count=jnp.int32(0))
-    last = lax.while_loop(lambda now: ~now.is_stable & (now.count < SETTLING_PASSES), settle, first)
-    return old._replace(sides=given._replace(modes=last.modes), x=last.x)
+    modes = until_settled(settle, given.modes)
+    return old._replace(sides=given._replace(modes=modes), x=holding(modes).surfaces(*at).x)
 
 
 def can_slide(system: System, stance: Stance, at: Moment) -> Flag:

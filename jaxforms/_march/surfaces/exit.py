@@ -4,6 +4,9 @@ Take a block that friction stops. Under the mode v > 0 its guard v falls through
 next subdomain holds v < 0, and its guard -v starts at zero, so it is *lifted* by its rounding. It
 falls at once, which is a *return*. That subdomain ends where it began, as an *instant*, and the
 block slides. A guard that is no steeper than its noise is *faint*, and is cut at its root.
+
+Arrays with a number for each guard hold the near side of all entries, then the far side, then the
+share. So `jnp.append` both flattens the two sides and adds the share's number.
 """
 
 from collections.abc import Callable
@@ -41,7 +44,9 @@ _ROUNDING_ULPS = 16  # of each term of x
 # The exit lies past the surface by that rounding, so that an event on the surface comes first, but
 # by no more than so many epsilon of the subdomain.
 _MOST_OVERSHOOT = 100
-_NEAR_BANDS = 8  # a guard that exits with a slope of no more in its time has never been far inside
+# A guard has stayed near zero if its slope at the exit, times the way there, is under so many times
+# its noise.
+_NEAR_BANDS = 8
 
 
 class Found(NamedTuple):
@@ -62,9 +67,7 @@ def find_exit(
     at_start = jnp.append(distance(first), 0)
     lift = jnp.where(at_start <= noise.band, noise.rounding - jnp.minimum(at_start, 0), tiny())
     sampler = _sampler(system, stance, sub, curve, noise, lift)
-    quest = Quest(
-        sampler, far_side=0 * first.x[NEAR], fresh=task.fresh, until=jnp.ones_like(sub.length)
-    )
+    quest = Quest(sampler, fresh=task.fresh, until=jnp.ones_like(sub.length))
     found = search(quest, Log(entries=jnp.zeros(0), count=jnp.int32(0)), is_searched.astype(int))
 
     s, entry, occurred = found.reached, found.cut.cause, found.cut.occurred
@@ -73,14 +76,14 @@ def find_exit(
     guard = _guard_of(stance, entry, distance(last) + lift[:-1].reshape(2, -1))
     slope, own = jnp.abs(found.cut.slope[entry]), jax.tree.map(lambda x: x[guard], noise)
     stayed_near = s * slope <= _NEAR_BANDS * own.band
-    was_crossed = stance.crossed[entry] & (entry != stance.sides.entry)
+    has_no_width = occurred & jnp.append(first.lower == first.upper, False)[guard]
+    was_crossed = stance.crossed[entry] & (entry != stance.sides.entry) & ~has_no_width
     exit = Exit(
         guard=jnp.where(occurred, guard, NO_EVENT),
         rises=jnp.append(last.upper - last.x < last.x - last.lower, False)[guard],
         is_return=system.switches.may_slide & occurred & was_crossed & stayed_near,
         is_faint=own.is_flat(slope),
     )
-    has_no_width = occurred & jnp.append(first.lower == first.upper, False)[guard]
     is_instant = has_no_width | (exit.is_return & ~exit.is_faint)
     overshoot = jnp.fmin(own.rounding / slope, _MOST_OVERSHOOT * epsilon())
     s = jnp.minimum(s + jnp.where(occurred, overshoot, 0), 1)
@@ -131,6 +134,7 @@ def _sampler(
         directions=np.full(count, -1),
         cutting=np.ones(count, bool),
         at_reset=np.zeros(count, bool),
+        heading=np.zeros(count, lift.dtype),
     )
 
 

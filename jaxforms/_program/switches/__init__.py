@@ -2,5 +2,5 @@
 
 `reader` finds and holds them, `marks` follows how each value moves, `sites` says what each kind of
 switch does, and `nested` and `loops` look inside calls and loops. `intervals` bounds a function of
-the time over a range, and `continuity` tells a kink from a jump.
+the time over a range, `continuity` tells a kink from a jump, and `resting` finds static friction.
 """

@@ -18,11 +18,11 @@ from jaxforms._base.generic import generic_numbers
 from jaxforms._base.precision import epsilon
 from jaxforms._base.types import Flag, Integer, Tree, Vector
 from jaxforms._program.capture import Captured
-from jaxforms._program.tracers import is_traced, outside_traces
+from jaxforms._program.switches.samples import SIZES, with_generic_numbers
+from jaxforms._program.tracers import outside_traces
 
 _SAMPLES = 32  # entries of each array, each at a point of its own
 _NEWTON_STEPS = 12
-_SIZES = 1, 1, 30, 1000
 _SEED = 1000
 
 
@@ -37,33 +37,19 @@ def only_kinks(
     *at, numbers, timed, sides = shapes
     modes = [np.sign(generic_numbers((*entries.shape, *x.shape), _SEED)) for x in (timed, sides)]
     modes[1][..., np.concatenate(wide)] = np.nan  # A limiter needs these to agree with each other.
-    sizes = np.resize(_SIZES, entries.shape).astype(sides.dtype)
+    sizes = np.resize(SIZES, entries.shape).astype(sides.dtype)
     kinks, jumps = np.zeros((2, len(wide)), bool)
     # Networks need weights of both signs to reach their surfaces, and a density must be positive.
     for change in np.positive, np.abs:
-        generic = partial(_generic, change)
         points = [change(generic_numbers((*x.shape, *entries.shape), _SEED)) * sizes for x in at]
         samples = entries, [np.moveaxis(x, (-2, -1), (0, 1)) for x in points], modes
-        functions = [_with_consts(x, tuple(map(generic, x.consts))) for x in (equation, surfaces)]
         with outside_traces():
-            found = _try_all(*functions, list(map(generic, numbers)), samples)
+            found = _try_all(*with_generic_numbers(change, (equation, surfaces), numbers), samples)
         kinks, jumps = (
             kinks | np.any(np.asarray(found[0]), 1),
             jumps | np.any(np.asarray(found[1]), 1),
         )
     return frozenset(np.flatnonzero(kinks & ~jumps).tolist())
-
-
-def _generic(change: np.ufunc, x: Any) -> np.ndarray:
-    """Generic floats in the place of `x`. Indices and masks stay, as far as they are known."""
-    if np.dtype(x.dtype).kind in "fc":
-        return change(generic_numbers(x.shape, _SEED + 1)).astype(x.dtype)
-    is_known = not (is_traced(x) or isinstance(x, jax.ShapeDtypeStruct))
-    return x if is_known else np.zeros(x.shape, x.dtype)
-
-
-def _with_consts(function: Captured, consts: tuple[Array, ...]) -> Captured:
-    return Captured(consts=consts, scalars=function.scalars, program=function.program)
 
 
 @jax.jit

@@ -47,6 +47,7 @@ class Marked:
     # another function of them may be, as 1 / (1 + exp(-x)) is a step.
     exponents: tuple[Marked, ...] = ()
     has_abs: bool = False  # of the state; dividing by it may make a jump, as in v / |v|
+    is_clipped: bool = False  # by `max` or `min`, so that it may be constant at zero
     made_from: Spread = Spread.MANY
 
     @property
@@ -70,6 +71,7 @@ def like(results: Any, operands: Sequence[Marked], **changes: Any) -> Any:
         "sight": max((x.sight for x in operands), default=Sight.AHEAD),
         "exponents": tuple(exponents.values()),
         "has_abs": any(x.has_abs for x in operands),
+        "is_clipped": any(x.is_clipped for x in operands),
         "made_from": max((x.spread for x in operands), default=Spread.FEW),
     }
     return jax.tree.map(lambda x: Marked(x, **worst | changes), results)

@@ -32,7 +32,7 @@ from jaxforms._program.switches.marks import (
     marked,
 )
 from jaxforms._program.switches.nested import opened
-from jaxforms._program.switches.sites import COUNTING, JUMPS, Site, site_of
+from jaxforms._program.switches.sites import COUNTING, EQUALITY_SITES, JUMPS, Site, site_of
 
 _SITES = JUMPS | names.KINKS | {names.CAST, names.HI_PRIMITIVE}
 _OF_INTEREST = _SITES | names.PULSES | {names.POWER}
@@ -55,10 +55,12 @@ class Reader:
     surfaces: Findings
     free: Set[int] = frozenset()  # the positions in `wide` of those that are only kinks
     holds_all: bool = False  # whether no kink is left free
+    holds_equalities: bool = False  # whether v == 0 is a site too, as static friction needs
     shows_slopes: bool = False  # whether values move as they really do, whatever is stopped
     # The entries of each large array of comparisons on the state; none if it is free.
     wide: list[range] = field(default_factory=list)
     may_jump: bool = False  # whether the equation may have two values on a surface
+    tests_equality: bool = False  # of a real function of the state
     repeats: bool = False  # whether one site may well switch thousands of times
     leaves_kinks: bool = False  # whether any was left free
     stopped: Set[int] = frozenset()  # the ids of the steps that only shift a softmax
@@ -89,8 +91,8 @@ class Reader:
             return like(bind_plainly(step, arrays), operands)
         if step.name == names.STOP_GRADIENT and self.shows_slopes:
             return operands[0]
-        if step.name in names.EQUALITIES:  # which hold for an instant, or all the time
-            return Marked(bind_plainly(step, arrays), sight=whole.sight)
+        if step.name in names.EQUALITIES:
+            return self._at_equality(step, operands, whole.sight)
         if id(step) in self.stopped:
             return like(
                 bind_plainly(step, arrays), operands, motion=Motion.CURVED, sight=Sight.AFTER
@@ -105,14 +107,31 @@ class Reader:
             result = self._at_site(step, site, operands, whole.sight)
             return [result] if step.primitive.multiple_results else result
         self.may_jump |= step.name in names.MAY_DIVIDE and _divisor(step, operands).has_abs
-        results, pulses = after_smooth(step, operands, bind_plainly(step, arrays))
+        is_clipped_root = step.name in names.ROOTS and operands[0].is_clipped
+        values = _root_of_clipped(step, *arrays) if is_clipped_root else bind_plainly(step, arrays)
+        results, pulses = after_smooth(step, operands, values)
         for x in pulses:
             self._note_pulse(step, x)
         return results
 
+    def _at_equality(self, step: Step, operands: list[Marked], sight: Sight) -> Marked:
+        """It holds for an instant or all the time, unless a jump brings the solution to rest."""
+        arrays = [x.array for x in operands]
+        result, is_nan_test = bind_plainly(step, arrays), step.inputs[0] == step.inputs[1]
+        if sight == Sight.AFTER and jnp.result_type(*arrays).kind == "f" and not is_nan_test:
+            self.tests_equality = True
+            if self.holds_equalities:
+                result = self._held(step, EQUALITY_SITES[step.name], arrays, result, sight)
+        return Marked(result, sight=sight)
+
     def _through_loop(self, step: Step, operands: list[Marked]) -> list[Marked]:
         def read(body: Captured, given: Sequence[Marked], found: Findings) -> list[Marked]:
-            inner = Reader(Findings(None), found, frozenset(), self.holds_all, self.shows_slopes)
+            inner = Reader(
+                timed=Findings(None),
+                surfaces=found,
+                holds_all=self.holds_all,
+                shows_slopes=self.shows_slopes,
+            )
             results = [marked(x) for x in body(*given, bind=inner._bind)]
             self.leaves_kinks |= inner.leaves_kinks
             self.may_jump |= inner.may_jump
@@ -160,7 +179,7 @@ class Reader:
         if not step.has_rule or step.holds_only(names.PIECEWISE_POLYNOMIAL):
             return results
         # The rule may be what keeps the derivative finite, so only the value is the held one.
-        return list(map(_with_slope_of, bind_plainly(step, arrays), results))
+        return list(map(_with_slope_of, bind_plainly(step, arrays), results, strict=True))
 
     def _at_site(self, step: Step, site: Site, operands: list[Marked], sight: Sight) -> Marked:
         arrays = [x.array for x in operands]
@@ -171,6 +190,8 @@ class Reader:
             result = self._held(step, site, arrays, result, sight)
         if step.name == names.ABS and sight != Sight.AHEAD:
             return like(result, operands, has_abs=True)
+        if step.name in names.CLIPS and sight != Sight.AHEAD:
+            return like(result, operands, is_clipped=True)
         if step.name == names.ANGLE:
             return like(result, operands, motion=Motion.CURVED, sight=sight)
         if step.name in names.KINKS | {names.REMAINDER}:
@@ -221,6 +242,12 @@ def _shifts_of(program: Program) -> set[int]:
     ]
     largest = {x.outputs[0] for x in shifts if x.name in names.EXTREMES}
     return {id(x) for x in shifts if not largest.isdisjoint((*x.inputs, *x.outputs))}
+
+
+def _root_of_clipped(step: Step, x: Array, *exponent: Array) -> Array:
+    """Where sqrt(max(h, 0)) is constant, the chain rule would make its slope 0 times infinity."""
+    at_zero = jax.lax.stop_gradient(bind_plainly(step, [x, *exponent]))
+    return jnp.where(x == 0, at_zero, bind_plainly(step, [jnp.where(x == 0, 1, x), *exponent]))
 
 
 def _divisor(step: Step, operands: list[Marked]) -> Marked:

@@ -147,6 +147,7 @@ _SITES: dict[str, Site] = {
     names.REMAINDER: _remainder,
     names.ANGLE: _angle,
 }
+EQUALITY_SITES = {"eq": _comparison(operator.eq), "ne": _comparison(operator.ne)}
 # Those whose modes are the whole numbers, so that one entry may switch any number of times.
 COUNTING = frozenset({"floor", "round", "ceil", names.REMAINDER, names.CAST, names.HI_PRIMITIVE})
 # The operations whose result jumps, whatever their types.

@@ -100,7 +100,7 @@ def _binomials(sample: Sample, parts: Library) -> Iterator[_Binomial]:
     pairs = [
         (parts.prices[i] + parts.prices[j] - COEFFICIENT_PRICE, i, j)
         for i, j in combinations(np.argsort(parts.prices, kind="stable")[:MONOMIAL_COUNT], 2)
-        if not any(map(min, parts.monomials[i], parts.monomials[j]))
+        if not any(map(min, parts.monomials[i], parts.monomials[j], strict=True))
     ]
     for price, i, j in sorted(pairs)[:PAIR_COUNT]:
         u, v = parts.values[i], parts.values[j]
