@@ -12,8 +12,8 @@ left are five *stages*. Each determines some of the `Unknowns` from the inputs, 
     handing on  u_next          u_next = the resets of u(end)
 
 Here start + length is the end that was planned, over which the form was trained, and `end` is where
-the subdomain really ended, which an event may bring forward. So a subdomain may be *aimed* at a stop
-and not have *arrived*. `sensitivities` linearises the stages, and solves them one after the other.
+the subdomain really ended, which an event may bring forward. So a subdomain may be *aimed* at a
+stop and not have *arrived*. `sensitivities` linearises the stages, and solves them in this order.
 
 Only derivatives of these residuals are ever used. So constants are left out: "is fixed" is
 written as the quantity itself, and a projection onto invariants, a mere correction, is ignored.

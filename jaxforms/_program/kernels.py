@@ -47,6 +47,11 @@ def polynomial(
     return value
 
 
+def stored(arrays: Tree) -> Tree:
+    """The same values, which XLA would otherwise compute anew for each of their readers."""
+    return lax.optimization_barrier(arrays)
+
+
 def as_one_kernel(function: Callable[..., Tree], *args: Tree) -> Tree:
     """`function(*args)`, inside a loop of one pass.
 

@@ -1,7 +1,7 @@
 """Following g as it leaves zero after its own reset, as a ball leaves the floor.
 
-As bounces get lower, two things go wrong. A whole bounce fits into the first interval of a
-window; g has then *fallen back* unseen, and the search must look closer. Or the bounce is lower than
+As bounces get lower, two things go wrong. A whole bounce fits into the first interval of a window;
+g has then *fallen back* unseen, and the search must look closer. Or the bounce is lower than
 rounding, and g goes straight on to the side from which the reset turned it back: the ball has
 *sunk* through its floor. If looking closer cannot find the bounce, the events are chattering.
 """

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from jaxforms._base.generic import generic_numbers
 from jaxforms._base.precision import epsilon, real_dtype, tiny
 from jaxforms._base.types import Scalar
 from jaxforms._problem.system import EventFlags, PerEvent
+from jaxforms._program.kernels import stored
 from jaxforms._program.members import when
 
 INTERVALS = 15  # in a window, whose 16 samples fill vector registers
@@ -80,7 +81,7 @@ class Sampler(NamedTuple):
         ends = _interval_ends()
         s, widths = start + width * ends, width * np.diff(ends)
         raw = self.read(s)
-        g, slope = lax.optimization_barrier((raw.g, raw.slope))
+        g, slope = stored((raw.g, raw.slope))
         slope, value = jnp.where(jnp.isfinite(slope), slope, 0), value[:, None]
         noise, is_first = self.noise.for_samples, ends == 0
         known = jnp.where(is_first & ~(jnp.isnan(value) | (value * g > 0)), value, g)
