@@ -86,6 +86,13 @@ WORKAROUNDS = {
             "friction": solve(problem_of(MODELS["friction"]), atol=1e-8),
         },
     ),
+    "stored slopes": Workaround(
+        {
+            f"_trainers.newton.{module}.stored": lambda arrays: arrays
+            for module in ("method", "error")
+        },
+        lambda: {name: published(name) for name in ("pleiades", "brusselator", "akzo_nobel")},
+    ),
     "inline elimination": Workaround(
         {"_trainers.newton.linear.INLINE_STATES": 0},
         lambda: {name: published(name) for name in ("robertson", "hires")},

@@ -11,9 +11,8 @@ from jaxforms._base.status import Status
 from jaxforms._base.types import Flag, Integer
 from jaxforms._march.buffers import Buffers, empty_buffers, find_outputs, next_output
 from jaxforms._march.job import Job
-from jaxforms._march.restart import restart_if_due
 from jaxforms._march.state import State, initial_state
-from jaxforms._march.step import advance
+from jaxforms._march.step import advance, restarted
 from jaxforms._march.stops import Stops
 from jaxforms._program.members import largest
 from jaxforms._record import dense
@@ -29,8 +28,7 @@ def march(job: Job, stops: Stops, capacity: Capacity, state: State, buffers: Buf
         outputs = find_outputs(job.plan.t_sorted, stops)
         buffers = buffers._replace(next_output=next_output(outputs, state.elapsed))
     if not job.system.restarts:
-        # Outside the loop, which a call to LAPACK would keep from being one kernel.
-        state = restart_if_due(job, stops, state)
+        state = restarted(job, stops, state)
 
     def run(carry: Carry, until: Integer | None) -> Carry:
         """Advance to the end, or just past the stop `until`."""
@@ -44,7 +42,17 @@ def march(job: Job, stops: Stops, capacity: Capacity, state: State, buffers: Buf
             # Members pause together, so that the trainer's memory needs no masking.
             return largest(is_busy) & ~largest(state.is_running & must_pause)
 
-        return lax.while_loop(proceed, lambda carry: advance(job, stops, outputs, *carry), carry)
+        def flows_on(carry: Carry) -> Flag:
+            return proceed(carry) & ~largest(carry[0].must_restart & carry[0].is_running)
+
+        def one_trial(carry: Carry) -> Carry:
+            return advance(job, stops, outputs, *carry)
+
+        # Restarts stay outside the loop of trials, which they would keep from being one kernel.
+        def one_stretch(carry: Carry) -> Carry:
+            return lax.while_loop(flows_on, one_trial, (restarted(job, stops, carry[0]), carry[1]))
+
+        return lax.while_loop(proceed, one_stretch if job.system.restarts else one_trial, carry)
 
     if job.plan.adaptive:
         return run((state, buffers), None)

@@ -39,7 +39,7 @@ def advance(
     Compiled code cannot branch for one member alone. So both the state that stays and the one
     that moves on are worked out, and one of them is selected.
     """
-    job, stops, state = _prepared(job, stops, state)
+    job, stops = _in_modes(job, stops, state)
     attempt = propose(job, stops, state)
     memory, trial = _train(job, stops, attempt.task, state.memory, buffers.fuel)
     result = _conclude(job, stops, state._replace(memory=memory), buffers, attempt, trial)
@@ -56,18 +56,23 @@ class _Result(NamedTuple):
     work: Scalar  # the fuel that the trial and the searches have burnt
 
 
-def _prepared(job: Job, stops: Stops, state: State) -> tuple[Job, Stops, State]:
-    """After any restart that is due, and with the modes that the next subdomain holds."""
+def restarted(job: Job, stops: Stops, state: State) -> State:
+    """After any restart that is due, which begins the next phase if the last one is over."""
     if state.phase is not None:
         begin = partial(next_phase, job.system, stops)
         phase = when(state.phase.is_over & state.is_running, begin, state.phase)
         state = state._replace(phase=phase)
         job, stops = within(job, stops, phase, state.stop, state.elapsed)
-    if job.system.restarts:
-        state = restart_if_due(job, stops, state)
+    return restart_if_due(job, stops, state)
+
+
+def _in_modes(job: Job, stops: Stops, state: State) -> tuple[Job, Stops]:
+    """With the modes that the next subdomain holds."""
+    if state.phase is not None:
+        job, stops = within(job, stops, state.phase, state.stop, state.elapsed)
     if state.stance is not None:
         job = job.holding(sides=state.stance.sides)
-    return job, stops, state
+    return job, stops
 
 
 def _train(job: Job, stops: Stops, task: Task, memory: Tree, fuel: Scalar) -> tuple[Tree, Trial]:

@@ -113,5 +113,5 @@ def _last_sign(g: AtSamples, is_faint: Bool[Array, "events samples"]) -> AtSampl
 def _interval_ends() -> Float[np.ndarray, "samples"]:
     """From 0 to 1, and uneven, so that no period of g can look like a constant."""
     widths = np.abs(generic_numbers((INTERVALS,), _SPACING_SEED))
-    ends = np.cumsum(np.append(0, widths), dtype=real_dtype())
+    ends = np.cumsum(np.pad(widths, (1, 0)), dtype=real_dtype())
     return ends / ends[-1]

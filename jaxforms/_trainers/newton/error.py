@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxforms._base.precision import epsilon
 from jaxforms._base.types import AtPoints, Flag, Scalar, Vector
 from jaxforms._problem.system import System
+from jaxforms._program.kernels import stored
 from jaxforms._program.rounding import rounding_noise
 from jaxforms._trainers.base import Task
 from jaxforms._trainers.newton.collocation import AtChecks, at_checks
@@ -37,7 +38,7 @@ def check_residual(
     """The residual at the check points that counts as error, and the largest |G| there."""
     sub = task.sub
     elapsed, u, du = at_checks(scheme, sub, K)
-    r = system.G(sub.clock.inside(elapsed), u, du)
+    r = stored(system.G(sub.clock.inside(elapsed), u, du))
     # The product is NaN if any entry is not finite, also among the sensitivities.
     largest = jnp.abs(r[: system.size]).max() + 0 * r.sum()
     if not system.explicit:

@@ -14,7 +14,7 @@ from jaxforms._base.precision import epsilon, real_dtype
 from jaxforms._base.types import AtPoints, Flag, Scalar, Tree, Vector
 from jaxforms._problem.system import System
 from jaxforms._problem.tolerance import magnitude
-from jaxforms._program.kernels import small_product
+from jaxforms._program.kernels import small_product, stored
 from jaxforms._program.members import when
 from jaxforms._trainers.base import Diagnostics, Piece, Task, Traits, Trial, Verdict
 from jaxforms._trainers.newton import collocation, error, predictor, stiffness
@@ -183,7 +183,7 @@ class NewtonMethod:
         scheme, sub, t = self.scheme, task.sub, task.sub.times(self.scheme.nodes)
 
         def fixed_point(old: Iterate) -> Iterate:
-            f = system.f(t, old.U)
+            f = stored(system.f(t, old.U))
             return Iterate(K=f, U=collocation.values(scheme, sub, f), R=old.K - f)
 
         def newton(old: Iterate) -> Iterate:
