@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxforms as jf
-from experiments.benchmarks.switches import MODELS, problem_of
 from experiments.benchmarks.timing import side_by_side
 from experiments.problems import CASES, brusselator, brusselator_start, forced
 
@@ -72,18 +71,6 @@ WORKAROUNDS = {
             "100 states": solve(jf.ODE(brusselator, (0, 0.1), brusselator_start(50))),
             "10,000 output times": published("lorenz", 10_000),
             "Adam, 32 members": adam(32),
-        },
-    ),
-    "stored samples": Workaround(
-        {
-            f"{module}.stored": lambda arrays: arrays
-            for module in ("_march.events.search", "_march.events.sampling", "forms._ansatz")
-        },
-        lambda: {
-            "Eq. 19 with its zeros": solve(
-                jf.ODE(forced, (0, 15), -1, events=jf.Event(lambda t, u: u))
-            ),
-            "friction": solve(problem_of(MODELS["friction"]), atol=1e-8),
         },
     ),
     "stored slopes": Workaround(

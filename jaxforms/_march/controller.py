@@ -54,11 +54,18 @@ def shortest(elapsed: Scalar) -> Scalar:
 
 
 def first_length(
-    u: Vector, du: Vector, tolerance: Tolerance, span: Scalar, elapsed: Scalar, old: Control
+    u: Vector,
+    du: Vector,
+    tolerance: Tolerance,
+    span: Scalar,
+    elapsed: Scalar,
+    old: Control,
+    may_slide: bool,
 ) -> Scalar:
     """The time in which the fastest component changes by half its size, in any units.
 
-    Restarts tend to be alike or to alternate, so later ones take what the last two could have had.
+    Restarts tend to be alike or to alternate, so later ones take what the last but one could
+    have had. Sliding adds a third kind, and there the lesser of the last two is safer.
     """
     earlier = old.length
     size = jnp.abs(u) + tolerance.atol / tolerance.rtol
@@ -69,7 +76,8 @@ def first_length(
     )
     most = jnp.minimum(earlier, _FIRST_MOST_OF_SPAN * span)
     length = jnp.minimum(jnp.maximum(_FIRST_CHANGE * time, least), most)
-    known = jnp.minimum(jnp.maximum(old.openings.min(), least), _FIRST_MOST_OF_SPAN * span)
+    opening = old.openings.min() if may_slide else old.openings[1]
+    known = jnp.minimum(jnp.maximum(opening, least), _FIRST_MOST_OF_SPAN * span)
     length = jnp.where(old.openings.min() > 0, known, length)
     return jnp.maximum(length, _FIRST_LEAST_OF_SHORTEST * shortest(elapsed))
 

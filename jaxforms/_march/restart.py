@@ -59,7 +59,9 @@ def _restart(job: Job, stops: Stops, state: State) -> State:
     if watch is not None and system.restarts:
         now = stops.clock(state.stop).time(state.elapsed)
         watch = review(system, watch, now, u, du, stops.direction, stops.span)
-    length = first_length(u, du, tolerance, stops.span, state.elapsed, state.control)
+    length = first_length(
+        u, du, tolerance, stops.span, state.elapsed, state.control, system.switches.may_slide
+    )
     return state._replace(
         status=status,
         u=u,

@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from jaxforms._base.precision import real_dtype
 from jaxforms._base.types import Scalar, Vector
-from jaxforms._program.kernels import polynomial, short_sum, small_product, stored
+from jaxforms._program.kernels import polynomial, short_sum, small_product
 from jaxforms._program.tracers import namespace
 from jaxforms.forms._fast_networks import frozen_networks
 from jaxforms.forms._form import Form, value_and_derivative
@@ -85,8 +85,7 @@ class Ansatz:
         coefficients = coefficients.reshape(len(data), 2, -1)
 
         def curve(s: Float[Array, "samples"]) -> tuple[Array, Array]:
-            both = stored(polynomial(coefficients, 2 * s - 1))
-            mean, du = jnp.unstack(both, axis=1)
+            mean, du = jnp.unstack(polynomial(coefficients, 2 * s - 1), axis=1)
             return (u0[:, None] + h * s * mean).T, du.T
 
         return curve

@@ -77,6 +77,6 @@ def test_the_first_length_does_not_depend_on_units(time, unit):
         u, du = np.array([unit, 2.0]), np.array([-30 * unit, 1.0]) / time
         tolerance = Tolerance(rtol=1e-8, atol=np.zeros(2))
         unstarted = controller.Control.starting_with(np.inf)
-        return controller.first_length(u, du, tolerance, 10 * time, 0.0, unstarted) / time
+        return controller.first_length(u, du, tolerance, 10 * time, 0.0, unstarted, False) / time
 
     assert_allclose([first(1.0, 1.0), first(10**time, 10**unit)], 0.5 / 30)

@@ -109,6 +109,16 @@ for name in "detest_b1", "hires":
     )
 
 
+@pytest.mark.slow
+def test_a_small_switched_march_compiles_as_one_kernel():
+    def f(t, u):
+        return [jnp.where(u[2] < 20, 100, 0) - 2 * (u[0] - u[1]), u[0] - 3 * u[1], u[1] - u[2]]
+
+    end = jax.jit(lambda u0: jf.solve(jf.ODE(f, (0, 9), u0), t_eval=np.linspace(0, 9, 20)).u_eval)
+    lines = end.lower(np.ones(3)).compile().as_text().splitlines()
+    assert any("xla_cpu_small_call" in line and "f64[22,31]" in line for line in lines)
+
+
 def test_a_small_march_compiles_as_one_kernel():
     problem = jf.ODE(brusselator, (0, 1), brusselator_start(3))
     end = jax.jit(lambda u0: jf.solve(problem.replace(u0=u0), t_eval=np.linspace(0, 1, 20)).u_eval)

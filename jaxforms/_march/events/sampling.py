@@ -81,7 +81,7 @@ class Sampler(NamedTuple):
         ends = _interval_ends()
         s, widths = start + width * ends, width * np.diff(ends)
         raw = self.read(s)
-        g, slope = stored((raw.g, raw.slope))
+        g, slope = stored((raw.g, raw.slope))  # so that all readers see the same rounding
         slope, value = jnp.where(jnp.isfinite(slope), slope, 0), value[:, None]
         noise, is_first = self.noise.for_samples, ends == 0
         known = jnp.where(is_first & ~(jnp.isnan(value) | (value * g > 0)), value, g)

@@ -34,7 +34,6 @@ from jaxforms._march.events.log import Log
 from jaxforms._march.events.sampling import INTERVALS, Sampler, Samples
 from jaxforms._march.tape import NO_EVENT
 from jaxforms._problem.system import EventFlags, PerEvent
-from jaxforms._program.kernels import stored
 
 _FINEST_EPSILONS = 50  # to this share of the subdomain a root is found
 _SIMULTANEOUS = 100  # roots within so many times that of the cut fire with it
@@ -155,10 +154,9 @@ def _choose(
     intervals = examine(samples, sampler.directions)
     hides_bounce = falls_back[:, None] & (np.arange(INTERVALS) == 0)
     intervals = intervals._replace(is_doubtful=intervals.is_doubtful | hides_bounce)
-    intervals = stored(intervals)
     is_candidate = (intervals.crosses | intervals.is_doubtful).any(0)
     exists, index = is_candidate.any(), jnp.argmax(is_candidate)
-    interval = stored(jax.tree.map(lambda x: x[..., index], intervals))
+    interval = jax.tree.map(lambda x: x[..., index], intervals)
 
     width, error = interval.width, interval.root_error.max()
     is_narrow = width < _STALLED_WIDTH * epsilon() ** 0.5
