@@ -17,6 +17,7 @@ from experiments.benchmarks.timing import best_time, geometric_mean, side_by_sid
 TARGET = 1e-8
 RTOLS = 10.0 ** -np.arange(3, 13.1, 0.5)
 OUTPUTS = 100
+ROUNDS = 20  # so many, since a busy spell of a second can change a time by half
 HOURS = np.arange(8761.0)
 WEATHER = 10 - 8 * np.cos(HOURS * np.pi / 4380) + np.random.default_rng(0).normal(0, 2, HOURS.size)
 
@@ -173,7 +174,8 @@ def compare(model: Model, quick: bool) -> dict[str, float]:
         "scipy": scipy(model, told, t),
     }
     truth = solvers["scipy"]["odeint"](RTOLS[-1])
-    seconds = side_by_side({name: at_target(own, truth) for name, own in solvers.items()})
+    runs = {name: at_target(own, truth) for name, own in solvers.items()}
+    seconds = side_by_side(runs, 1 if quick else ROUNDS)
     return seconds | {"switches": len(told.edges) - 2}
 
 
