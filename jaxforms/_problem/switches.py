@@ -17,7 +17,7 @@ from jaxforms._program.switches.continuity import only_kinks
 from jaxforms._program.switches.findings import Findings, Modes
 from jaxforms._program.switches.marks import Sight
 from jaxforms._program.switches.reader import Reader, may_switch
-from jaxforms._program.switches.resting import has_dormant_switch
+from jaxforms._program.switches.resting import with_own_branch
 from jaxforms._program.switches.sites import Reading
 
 
@@ -42,7 +42,8 @@ class Switches:
     as_written: Captured | None = None
     leaves_kinks: bool = field(default=False, metadata={"static": True})
     may_slide: bool = field(default=False, metadata={"static": True})  # which takes a jump
-    may_rest: bool = field(default=False, metadata={"static": True})  # in a branch for x = 0
+    # The entries whose surface has a branch of its own, in which the solution may rest.
+    resting: tuple[int, ...] = field(default=(), metadata={"static": True})
     repeats: bool = field(default=False, metadata={"static": True})  # as in `Reader`
     timed_count: int = _count()  # of the modes
     surface_count: int = _count()
@@ -67,9 +68,7 @@ def with_switches(
     may_slide = parts.survey.may_jump and parts.survey.surfaces.count > 0
     if may_slide and parts.survey.tests_equality:
         parts = replace(parts, holds_equalities=True)
-    may_rest = parts.holds_equalities or (
-        may_slide and can_be_tried and has_dormant_switch(*parts.for_trial())
-    )
+    resting = with_own_branch(*parts.for_trial()) if may_slide and can_be_tried else []
     survey = parts.survey
     timed, surfaces = survey.timed, survey.surfaces
     switches = Switches(
@@ -80,7 +79,7 @@ def with_switches(
         as_written=equation if survey.leaves_kinks and parts.has_modes else None,
         leaves_kinks=survey.leaves_kinks,
         may_slide=may_slide,
-        may_rest=may_rest,
+        resting=tuple(sorted({*survey.equalities, *resting})),
         repeats=survey.repeats,
         timed_count=timed.count,
         surface_count=surfaces.count,

@@ -190,10 +190,16 @@ def test_a_body_stays_on_a_slope_on_which_it_would_slide():
     assert_allclose(jf.solve(jf.SecondOrderODE(f, (0, 5), 0, 1)).u_end, 1 / 2.8, rtol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("rate", "end"),
+    [
+        (lambda x: jnp.select([x < 20, (x > 20) & (x < 21), x > 21], [10.0, 1.0, 3.0]), 39),
+        (lambda x: jnp.where(x % 2 < 1, 1.0, 0) + jnp.where(x % 2 > 1, 2.0, 0), 12),
+    ],
+)
 @slow
-def test_a_gap_between_strict_inequalities_holds_nothing():
-    f = lambda t, x: jnp.select([x < 20, (x > 20) & (x < 21), x > 21], [10.0, 1.0, 3.0])
-    assert_allclose(jf.solve(jf.ODE(f, (0, 9), 0)).u_end, 39, rtol=1e-8)
+def test_a_gap_between_strict_inequalities_holds_nothing(rate, end):
+    assert_allclose(jf.solve(jf.ODE(lambda t, x: rate(x), (0, 9), 0)).u_end, end, rtol=1e-8)
 
 
 @slow
@@ -354,7 +360,8 @@ def test_a_long_while_loop_runs_to_its_end():
 
 def test_an_iteration_in_the_equation_has_no_surface():
     def root(t, u):
-        return lax.while_loop(lambda x: abs(x * x - u).max() > 1e-12, lambda x: (x + u / x) / 2, u)
+        is_off = lambda x: jnp.any(abs(x * x - u) > 1e-12 * abs(u))
+        return lax.while_loop(is_off, lambda x: (x + u / x) / 2, u)
 
     assert surfaces_of(root, 1) == 0
 

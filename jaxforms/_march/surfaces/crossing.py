@@ -55,8 +55,9 @@ def _crossed(system: System, old: Stance, at: Moment) -> Stance:
     begins = exit.is_return & ~sides.is_sliding
     steps &= ~old.along & (~begins | (np.arange(2) == FAR))[:, None]
     beyond = jnp.where(rises, reading.above, reading.below)
-    if system.switches.may_rest:  # The surface's own branch comes first, and may hold the solution.
-        arrives = ~begins & (sides.modes.ravel()[exit.guard] != 0)
+    if system.switches.resting:  # A surface's own branch comes first, and may hold the solution.
+        has_branch = steps[:, np.array(system.switches.resting)].any()
+        arrives = has_branch & ~begins & (sides.modes.ravel()[exit.guard] != 0)
         beyond = jnp.where(arrives & (reading.is_sign == 1), 0, beyond)
     modes = jnp.where(steps, beyond, sides.modes)
     entry = jnp.where(begins, exit.guard % len(old.along), sides.entry)

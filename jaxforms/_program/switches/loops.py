@@ -54,7 +54,7 @@ def through_loop(step: Step, operands: list[Marked], found: Findings, read: Read
 
 def _marks_of_one_pass(loop: Loop, body: Captured, operands: list[Marked]) -> list[Marked]:
     places = loop.split(range(len(operands)))[1]
-    real = {i for i in places if jnp.issubdtype(jnp.result_type(operands[i].array), jnp.inexact)}
+    real = {i for i in places if _is_real(operands[i].array)}
     moving = {i for i, x in enumerate(operands) if x.moves}
     for _ in places:  # Motion may take a pass to get from one part of the carry to the next.
         reached = body.program.depending_on(moving)
@@ -67,6 +67,17 @@ def _marks_of_one_pass(loop: Loop, body: Captured, operands: list[Marked]) -> li
         return Marked(x.array, x.motion, max(x.sight, Sight.AFTER) if x.moves else x.sight)
 
     return [mark(i, x) for i, x in enumerate(operands)]
+
+
+def is_counted(step: Step, operands: Sequence[Array]) -> bool:
+    """Whether a `while` is ended by a counter. An iteration to a tolerance is left whole."""
+    (test, _), (tested, _, carry) = _parts_of_while(step, operands)
+    traced = trace(test, *tested, *carry)
+    return not any(traced.reads(i) and _is_real(x) for i, x in enumerate(carry, len(tested)))
+
+
+def _is_real(x: Array) -> bool:
+    return jnp.issubdtype(jnp.result_type(x), jnp.inexact)
 
 
 def first_passes(step: Step, *operands: Array) -> list[Array]:

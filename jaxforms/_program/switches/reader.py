@@ -21,7 +21,7 @@ from jaxforms._program.capture import Captured, trace
 from jaxforms._program.program import Program
 from jaxforms._program.steps import Step, bind_plainly
 from jaxforms._program.switches.findings import Findings
-from jaxforms._program.switches.loops import first_passes, later_passes, through_loop
+from jaxforms._program.switches.loops import first_passes, is_counted, later_passes, through_loop
 from jaxforms._program.switches.marks import (
     Marked,
     Motion,
@@ -61,6 +61,7 @@ class Reader:
     wide: list[range] = field(default_factory=list)
     may_jump: bool = False  # whether the equation may have two values on a surface
     tests_equality: bool = False  # of a real function of the state
+    equalities: list[int] = field(default_factory=list)  # the entries of those that are held
     repeats: bool = False  # whether one site may well switch thousands of times
     leaves_kinks: bool = False  # whether any was left free
     stopped: Set[int] = frozenset()  # the ids of the steps that only shift a softmax
@@ -97,7 +98,7 @@ class Reader:
             return like(
                 bind_plainly(step, arrays), operands, motion=Motion.CURVED, sight=Sight.AFTER
             )
-        if step.name == names.WHILE and not (step.effects or step.may_lack_forward_rule):
+        if step.name == names.WHILE and _can_be_read(step) and is_counted(step, arrays):
             return self._through_while(step, operands)
         if _is_long_loop(step):
             return self._through_loop(step, operands)
@@ -121,6 +122,7 @@ class Reader:
         if sight == Sight.AFTER and jnp.result_type(*arrays).kind == "f" and not is_nan_test:
             self.tests_equality = True
             if self.holds_equalities:
+                self.equalities += range(self.surfaces.count, self.surfaces.count + result.size)
                 result = self._held(step, EQUALITY_SITES[step.name], arrays, result, sight)
         return Marked(result, sight=sight)
 
@@ -256,11 +258,11 @@ def _divisor(step: Step, operands: list[Marked]) -> Marked:
 
 def _is_long_loop(step: Step) -> bool:
     is_long = step.name == names.SCAN and step.params[names.SCAN_LENGTH] > MOST_UNROLLED
-    return (
-        is_long
-        and step.holds_any(_OF_INTEREST)
-        and not (step.effects or step.may_lack_forward_rule)
-    )
+    return is_long and _can_be_read(step)
+
+
+def _can_be_read(loop: Step) -> bool:
+    return loop.holds_any(_OF_INTEREST) and not (loop.effects or loop.may_lack_forward_rule)
 
 
 def _may_matter(step: Step) -> bool:

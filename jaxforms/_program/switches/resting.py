@@ -1,4 +1,4 @@
-"""Whether an equation has a branch for resting on a surface, as static friction is.
+"""The surfaces on which an equation has a branch for resting, as static friction is.
 
 Where v > 0 and v < 0 each choose a branch, what is left applies only at v = 0. If that is a mere
 gap between two inequalities, the solution must pass through it. If it was meant, it has a switch of
@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxforms._base.capacity import MOST_TRIED_ENTRIES
 from jaxforms._base.generic import generic_numbers
@@ -26,11 +26,14 @@ _PARALLEL_EPSILONS = 100
 _SEED = 2000
 
 
-def has_dormant_switch(equation: Captured, surfaces: Captured, shapes: tuple[Any, ...]) -> bool:
-    """Both functions take arguments of these `shapes`: t, the states, the args and both modes."""
+def with_own_branch(equation: Captured, surfaces: Captured, shapes: tuple[Any, ...]) -> list[int]:
+    """The entries on whose surface a dormant switch wakes.
+
+    Both functions take arguments of these `shapes`: t, the states, the args and both modes.
+    """
     *at, numbers, timed, sides = shapes
     if not 1 < timed.size + sides.size <= MOST_TRIED_ENTRIES:
-        return False
+        return []
     points = [
         np.stack(
             [
@@ -46,18 +49,18 @@ def has_dormant_switch(equation: Captured, surfaces: Captured, shapes: tuple[Any
     ]
     with outside_traces():
         given = with_generic_numbers(np.abs, (equation, surfaces), numbers)
-        return bool(_is_any_dormant(*given, points, *signs))
+        return np.flatnonzero(_wakes_dormant(*given, points, *signs)).tolist()
 
 
 @jax.jit
-def _is_any_dormant(
+def _wakes_dormant(
     equation: Captured,
     surfaces: Captured,
     args: Tree,
     points: list[Array],
     timed: Float[Array, "choices modes"],
     sides: Float[Array, "choices entries"],
-) -> Flag:
+) -> Bool[Array, "entries"]:
     unheld = timed[0] * jnp.nan, sides[0] * jnp.nan
     leader, orientation = _spellings(jax.vmap(lambda at: surfaces(*at, args, *unheld).x)(points))
     signs, count = jnp.hstack([timed, sides]), timed.shape[1]
@@ -67,11 +70,17 @@ def _is_any_dormant(
         modes = signs[:count], orientation * signs[count:][leader]
         return equation(*(x[0] for x in points), args, *modes)
 
-    def matters(k: Integer) -> Flag:
-        return jnp.any(values(signs.at[:, k].multiply(-1)) != values(signs))
+    def matters(flipped: Bool[Array, "columns"], signs: Array) -> Flag:
+        return jnp.any(values(jnp.where(flipped, -signs, signs)) != values(signs))
 
-    leaders = jnp.append(jnp.arange(count), count + leader)
-    return ~lax.map(matters, leaders).all()
+    columns = jnp.arange(signs.shape[1])
+    is_dormant = ~lax.map(lambda k: matters(columns == k, signs), columns)
+
+    def wakes(k: Integer) -> Flag:
+        on_surface = signs.at[:, k].set(0)
+        return matters(is_dormant, on_surface) & ~jnp.isnan(values(on_surface)).any()
+
+    return lax.map(wakes, count + leader)
 
 
 def _spellings(
