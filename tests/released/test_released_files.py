@@ -25,6 +25,8 @@ def test_it_opens_and_can_be_saved_again(name, tmp_path):
         for key, array in expected.items():
             if array.dtype.kind in "fc":
                 assert_allclose(found[key], array, rtol=1e-12, atol=1e-13, err_msg=key)
+            elif key.startswith("message"):  # The cause and the time are stored, but no advice.
+                assert_array_equal(*(np.strings.partition(x, ":")[0] for x in (found[key], array)))
             else:
                 assert_array_equal(found[key], array, err_msg=key)
 
