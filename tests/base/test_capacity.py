@@ -43,6 +43,7 @@ def test_a_chunk_has_room_to_go_on(demand, members):
     assert sizes.spare_crossings >= capacity.SUBDOMAIN_CROSSINGS + demand.events - 1
 
 
+@pytest.mark.slow
 def test_more_output_times_do_not_fail_a_traced_solve():
     problem, t = jf.ODE(lambda t, u: -u, (0, 1), 1), np.linspace(0, 1, 10_000)
     sol = jax.jit(lambda: jf.solve(problem, t_eval=t, max_length=1 / 6000))()

@@ -26,7 +26,8 @@ def logistic_exact(p):
 P = np.array([0.2, 1.3, 2.0, 0.1, 3.0, 1.7])
 
 
-@pytest.mark.parametrize("derive", [pytest.param(jax.grad, marks=pytest.mark.slow), jax.jacfwd])
+@pytest.mark.slow
+@pytest.mark.parametrize("derive", [jax.grad, jax.jacfwd])
 def test_start_args_closure_span_and_time(derive):
     batch = P * np.array([[1], [1.2]])
     found = jax.jit(jax.vmap(derive(logistic)))(batch)
@@ -54,6 +55,7 @@ def test_where_the_solution_is_at_rest():
     assert_allclose(jax.hessian(end)(0.0, 2), 2 * -0.076310707, rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_breakpoint_and_a_dose():
     def end(T, k, when):
         f = lambda t, y: jnp.where(t < T, -k * y, 0)

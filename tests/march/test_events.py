@@ -68,6 +68,7 @@ def ball(t_end, direction=0):
     return jf.SecondOrderODE(lambda t, h, v: -2.0, (0, t_end), 1, 0, events=bounce)
 
 
+@pytest.mark.slow
 def test_a_bouncing_ball_and_its_chattering():
     for direction in 0, -1:
         sol = jf.solve(ball(8.5, direction))

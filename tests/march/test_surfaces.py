@@ -104,6 +104,7 @@ def braking(t, x, v):
     return -2.94 * jnp.sign(v)
 
 
+@pytest.mark.slow
 def test_dry_friction_stops_a_body():
     sol = jf.solve(jf.SecondOrderODE(braking, (0, 10), 0, 10))
     assert_allclose([sol.u_end, sol.du_end], [50 / 2.94, 0], rtol=1e-9, atol=1e-12)

@@ -17,6 +17,7 @@ class Pair(NamedTuple):
     rest: object
 
 
+@pytest.mark.slow
 def test_a_pytree_of_real_and_complex_arrays():
     A = np.array([[0, 1], [-2, -0.1]])
     f = lambda t, u: Pair(A @ u.matrix, {"z": 1j * u.rest["z"], "x": -u.rest["x"]})
@@ -56,6 +57,7 @@ def test_problems_are_immutable_and_keep_their_own_copy():
         problem.u0 = u0
 
 
+@pytest.mark.slow
 def test_an_object_in_args_that_was_changed_in_place():
     rates = SimpleNamespace(k=np.ones(2))
     problem = jf.ODE(lambda t, u, p: -p.k * u, (0, 1), [1, 1], (rates,))

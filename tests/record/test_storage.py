@@ -59,6 +59,7 @@ def test_files_of_format_version_1():
     assert grid[0, 1].weights.rho.shape == (4, 1, 3, 5)
 
 
+@pytest.mark.slow
 def test_a_sweep_with_output_times_round_trip(tmp_path):
     problem = jf.ODE(lambda t, u: u**2, (0, 2), 1)
     grid = jf.sweep(problem, {"u0": [-1, 1]}, t_eval=T)

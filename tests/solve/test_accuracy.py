@@ -59,6 +59,7 @@ def test_the_tolerance_holds_between_the_points(rtol):
     assert_allclose(sol.derivative(t), forced(t, forced_exact(t)), atol=500 * rtol)
 
 
+@pytest.mark.slow
 def test_the_tolerance_holds_for_algebraic_variables():
     g = lambda t, y, dy: [dy[0] + y[0], y[1] - jnp.sin(20 * t) * y[0]]
     t = np.linspace(0, 3, 1001)
@@ -80,6 +81,7 @@ def scaled_robertson(t, y, time, unit):
     return jnp.array(robertson(t, y / unit)) * unit / time
 
 
+@pytest.mark.slow
 @given(st.integers(-15, 15), st.tuples(*[st.integers(-15, 15)] * 3), st.sampled_from([0, 1e9]))
 def test_units_do_not_matter(time, unit, origin):
     def solve(time, unit, origin):

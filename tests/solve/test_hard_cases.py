@@ -11,6 +11,7 @@ import jaxforms as jf
 from tests.problems import robertson_dae
 
 
+@pytest.mark.slow
 def test_logistic_growth():
     assert_allclose(jf.solve(jf.ODE(lambda t, u: u * (1 - u), (0, 10), 0.01)).u_end, 0.9955255179)
 
@@ -19,6 +20,7 @@ def predators(t, y, a, b, c, d):
     return [a * y[0] - b * y[0] * y[1], c * y[0] * y[1] - d * y[1]]
 
 
+@pytest.mark.slow
 def test_populations_need_no_scaling():
     sol = jf.solve(jf.ODE(predators, (0, 10), (100, 15), (2, 0.04, 0.02, 1.06)))
     assert_allclose(sol.u_end, [100.3279276, 15.0331401], rtol=1e-8)
@@ -72,6 +74,7 @@ def test_a_draining_tank():
     assert_allclose([sol.t_end, sol(1.5), sol(2.5)], [2, 0.0625, np.nan], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_an_equation_that_turns_nan():
     problem = jf.ODE(lambda t, y: jnp.where(t < 0.5, 1, jnp.nan), (0, 1), 0)
     sol = jf.solve(problem, throw=False)
@@ -117,6 +120,7 @@ def test_a_real_start_of_a_complex_solution():
     assert_allclose(jf.solve(jf.ODE(lambda t, y: 1j * y, (0, 1), 1.0)).u_end, np.exp(1j))
 
 
+@pytest.mark.slow
 def test_an_inconsistent_start_is_corrected_and_reported():
     g = lambda t, u, du: [du[0] - u[0] - u[1], u[0] + u[1] - jnp.sin(t)]
     problem = jf.ImplicitODE(g, (0, 10), [1, 2])
@@ -145,6 +149,7 @@ def reads_a_global(t, y):
     return RATE * y
 
 
+@pytest.mark.slow
 def test_a_changed_global_is_seen_by_a_new_problem(monkeypatch):
     old = jf.ODE(reads_a_global, (0, 1), 1)
     assert_allclose(jf.solve(old).u_end, math.e)
@@ -153,10 +158,12 @@ def test_a_changed_global_is_seen_by_a_new_problem(monkeypatch):
     assert_allclose(jf.solve(old).u_end, math.e)
 
 
+@pytest.mark.slow
 def test_a_dip_to_nothing_and_back():
     assert_allclose(jf.solve(jf.ODE(lambda t, u: (t - 10) * u, (0, 20), 1)).u_end, 1, rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_spent_budget():
     sol = jf.solve(jf.ODE(linear, (0, 100), 1, -1), max_subdomains=5, throw=False)
     assert sol.status == jf.Status.MAX_SUBDOMAINS
@@ -171,12 +178,14 @@ def test_a_jump_of_the_equation_without_a_breakpoint():
     assert_allclose(sol.u_end, 2 / 3, rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_pole_is_not_stepped_over():
     sol = jf.solve(jf.ODE(lambda t, y: 1 / (t - 1) ** 2, (0, 2), 1), throw=False)
     assert not sol.success
     assert_allclose(sol.t_end, 1, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_component_that_sinks_into_rounding():
     sol = jf.solve(jf.ODE(lambda t, y: [y[1], 1 - y[0] - y[1]], (0, 1e9), [3, 0]))
     assert_allclose(sol.u_end, [1, 0], atol=1e-12)

@@ -119,6 +119,7 @@ def test_a_small_switched_march_compiles_as_one_kernel():
     assert any("xla_cpu_small_call" in line and "f64[22,31]" in line for line in lines)
 
 
+@pytest.mark.slow
 def test_a_small_march_compiles_as_one_kernel():
     problem = jf.ODE(brusselator, (0, 1), brusselator_start(3))
     end = jax.jit(lambda u0: jf.solve(problem.replace(u0=u0), t_eval=np.linspace(0, 1, 20)).u_eval)

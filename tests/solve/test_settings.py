@@ -24,6 +24,7 @@ def end(rate):
     return jf.solve(decay(rate), max_subdomains=64).u_end[0]
 
 
+@pytest.mark.slow
 def test_a_traced_solution_is_read_inside_a_loop_and_after_it():
     def read(rate):
         sol = jf.solve(decay(rate), max_subdomains=64)

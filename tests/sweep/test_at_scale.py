@@ -76,6 +76,7 @@ def test_a_different_sweep_is_refused(tmp_path, solved):
             sweep(checkpoint=tmp_path, **other)
 
 
+@pytest.mark.slow
 def test_a_full_disk_damages_no_finished_block(tmp_path, monkeypatch):
     writes = iter(range(4))
 

@@ -21,6 +21,7 @@ def test_stable_on_the_imaginary_axis_and_damping_at_infinity(points):
     assert abs(stability_function(form, points, [-1e12])) < 1e-10
 
 
+@pytest.mark.slow
 def test_one_subdomain_damps_a_stiff_mode():
     sol = jf.solve(jf.ODE(lambda t, u: -1e12 * u, (0, 1), 1), subdomains=1)
     assert abs(sol.u_end) < 1e-10

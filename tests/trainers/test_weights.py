@@ -108,6 +108,7 @@ def test_against_an_independent_implementation(kind, trainer, optimizer):
     assert (np.abs(sol.gaps).max() > 1e-3) == (kind == "mtsm")
 
 
+@pytest.mark.slow
 def test_levenberg_marquardt():
     sol = jf.solve(FORCED, trainer=jf.LevenbergMarquardt(), subdomains=100)
     t = training_times(sol.edges)
@@ -125,6 +126,7 @@ def test_any_trainer_adapts_to_a_tolerance(trainer, rtol):
     assert np.abs(sol(t) - forced_exact(t)).max() < 10 * rtol
 
 
+@pytest.mark.slow
 def test_a_fixed_partition_is_checked_against_a_given_tolerance():
     assert (
         jf.solve(FORCED, subdomains=20, rtol=1e-9, throw=False).status == jf.Status.TOLERANCE_MISSED

@@ -10,6 +10,7 @@ SUM_OF_TWO = KnownLaw("a + b", 2, span=(5, 500), rows=6)
 SUM_OF_THREE = KnownLaw("a + b + c", 3, span=(10, 300), rows=12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "limit"), [(SUM_OF_TWO, 1e-6), (SUM_OF_THREE, 0.1)])
 def test_evolution_extrapolates_sums(case, limit):
     model = dpnn.fit(*case.measure(), trainer=dpnn.Evolution(generations=1500))

@@ -104,6 +104,7 @@ def test_any_units_give_the_exact_law(powers, knee, units):
     assert case.far_error(lambda points: model(points * scales[:3]) / scales[3]) < 1e-8
 
 
+@pytest.mark.slow
 def test_a_long_noisy_sum_keeps_every_input():
     rng = np.random.default_rng(0)
     X = rng.uniform(1, 10, (60, 12))
@@ -111,6 +112,7 @@ def test_a_long_noisy_sum_keeps_every_input():
     np.testing.assert_allclose(model(5 * X), 5 * X.sum(1), rtol=0.02)
 
 
+@pytest.mark.slow
 def test_pure_noise_gives_a_constant_and_always_the_same():
     rng = np.random.default_rng(0)
     X, y = rng.uniform(1, 10, (30, 2)), rng.normal(5, 1, 30)
